@@ -1,0 +1,38 @@
+"""Cosmology from optically selected galaxy clusters, as a Cobaya plugin."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that a chain never imports the plotting or FITS libraries.
+_HOMES = {
+    "ClusterCounts": "components.cluster_counts",
+    "DESY1": "components.des_y1",
+    "FastCAMB": "components.fast_camb",
+    "HaloMassFunction": "components.halo_mass_function",
+    "PlanckPrior": "components.planck_prior",
+    "InputError": "errors",
+    "UnphysicalError": "errors",
+    "Prediction": "prediction",
+    "predict": "prediction",
+    "mock": "mocks.survey",
+    "validate": "validation.coverage",
+    "fisher": "forecast.fisher",
+    "bias": "forecast.bias",
+    "modes": "forecast.modes",
+    "plot": "plots.plot",
+    "verify": "verification",
+    "calibrate": "calibration.calibrate",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

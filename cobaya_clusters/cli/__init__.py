@@ -1,0 +1,59 @@
+"""The `cobaya-clusters` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from ..errors import InputError, UnphysicalError
+
+COMMANDS = {
+    "predict": "print the model's counts and errors",
+    "mock": "draw a survey halo by halo",
+    "validate": "fit many mocks and test the posteriors' coverage",
+    "fisher": "forecast the errors of the sampled parameters",
+    "bias": "find the shifts that come from fitting the wrong model",
+    "modes": "find the best-constrained combinations of parameters",
+    "plot": "plot chains, forecasts, fits and selection functions",
+    "verify": "check a FastCAMB chain against CAMB",
+    "calibrate": "measure a selection function from a simulation",
+    "examples": "copy the example inputs into a folder",
+}
+
+
+def _parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="cobaya-clusters", description="Cluster cosmology tools.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.add_argument("--json", action="store_true", help="print JSON, not a table")
+        if name in arguments[:1]:  # import only the command that runs
+            module = import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser.parse_args(arguments)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a subcommand and print its `Report`; a user's mistake is one message and status 2."""
+    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    from cobaya.log import LoggedError
+    from cobaya.yaml import InputSyntaxError
+
+    # Cobaya logs to standard output unless the root logger has a handler, which would spoil JSON.
+    # Its errors are raised as well as logged, and are printed once, below.
+    handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(lambda record: record.levelno < logging.ERROR)
+    logging.basicConfig(handlers=[handler], format="[%(name)s] %(message)s")
+    try:
+        report = arguments.run(arguments)
+    except (InputError, UnphysicalError, LoggedError, InputSyntaxError, OSError) as error:
+        print(f"cobaya-clusters {arguments.command}: {error}", file=sys.stderr)
+        return 2
+    if arguments.json:
+        print(json.dumps(report.plain_data(), indent=1, allow_nan=False))
+    else:
+        print(report.text)
+    return int(report.failed)

@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of third-party data that lies beside a development checkout."""
+    folder = REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the third-party data in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def packages_path():
+    folder = Path(os.environ.get("COBAYA_PACKAGES_PATH", "unset"))
+    if not (folder / "data").is_dir():
+        pytest.skip("needs COBAYA_PACKAGES_PATH with the Planck, BAO and DES Y1 data")
+    return folder
