@@ -1,0 +1,88 @@
+"""The linear bias of halos with respect to cdm+baryons."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from ..aliases import Array
+from .definitions import MassDefinition
+from .mass_functions import (
+    Despali16,
+    ShethTormenSettings,
+    check_tinker,
+    tinker10_bias,
+)
+from .peaks import DELTA_C, Peaks, collapse_threshold
+
+
+@dataclass(frozen=True)
+class HaloBias(ABC):
+    """A fit to simulations. Fields are its settings in the YAML."""
+
+    @abstractmethod
+    def bias(self, peaks: Peaks) -> Array:
+        """b, of shape (z, mass)."""
+
+    def check(self, definition: MassDefinition) -> None:  # noqa: B027
+        """Raise InputError unless the fit holds for these masses; by default, any will do."""
+
+
+@dataclass(frozen=True)
+class Tinker10Bias(HaloBias):
+    """Tinker et al. 2010, Eq. 6 with Table 2."""
+
+    def check(self, definition: MassDefinition) -> None:
+        check_tinker("The halo bias tinker10", definition)
+
+    def bias(self, peaks: Peaks) -> Array:
+        return tinker10_bias(1.686 / peaks.sigma, peaks.delta_mean)
+
+
+def _peak_background_split(
+    sigma: Array, a: Array | float, p: Array | float, delta_c: Array | float
+) -> Array:
+    a_nu2 = a * (delta_c / sigma) ** 2
+    return 1 + (a_nu2 - 1 + 2 * p / (1 + a_nu2**p)) / delta_c
+
+
+@dataclass(frozen=True)
+class ShethTormen99Bias(ShethTormenSettings, HaloBias):
+    """Sheth & Tormen 1999, Eq. 12."""
+
+    def bias(self, peaks: Peaks) -> Array:
+        return _peak_background_split(peaks.sigma, self.a, self.p, self.delta_c)
+
+
+@dataclass(frozen=True)
+class ShethMoTormen01Bias(HaloBias):
+    """Sheth, Mo & Tormen 2001, Eq. 8: ellipsoidal collapse."""
+
+    def check(self, definition: MassDefinition) -> None:
+        definition.require("The halo bias sheth_mo_tormen01", ["vir", "fof", "180m", "200m"])
+
+    def bias(self, peaks: Peaks) -> Array:
+        a, b, c = 0.707, 0.5, 0.6
+        a_nu2 = a * (DELTA_C / peaks.sigma) ** 2
+        power = a_nu2**c
+        barrier = power / (power + b * (1 - c) * (1 - c / 2)) / math.sqrt(a)
+        return 1 + (a_nu2 * (1 + b / power) - barrier) / DELTA_C
+
+
+@dataclass(frozen=True)
+class Despali16Bias(HaloBias):
+    """The peak-background split of the mass function of Despali et al. 2016."""
+
+    def check(self, definition: MassDefinition) -> None:
+        Despali16().check(definition)
+
+    def bias(self, peaks: Peaks) -> Array:
+        _, a, p = Despali16().parameters(peaks)
+        return _peak_background_split(peaks.sigma, a, p, collapse_threshold(peaks.omega_m))
+
+
+BIASES: dict[str, type[HaloBias]] = {
+    "despali16": Despali16Bias,
+    "sheth_mo_tormen01": ShethMoTormen01Bias,
+    "sheth_tormen99": ShethTormen99Bias,
+    "tinker10": Tinker10Bias,
+}

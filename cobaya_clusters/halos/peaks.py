@@ -1,0 +1,44 @@
+"""What the fitting functions of the halo model read."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..aliases import Array
+from .definitions import MassDefinition
+
+if TYPE_CHECKING:
+    from ..cosmology.linear import LinearCosmology
+
+#: The linear density at which a sphere collapses in an Einstein-de Sitter universe, 1.68647.
+DELTA_C = 0.15 * (12 * math.pi) ** (2 / 3)
+
+
+def collapse_threshold(omega_m_z: Array) -> Array:
+    """delta_c in a flat universe with a cosmological constant (Kitayama & Suto 1996)."""
+    return DELTA_C * (1 + 0.0123 * np.log10(omega_m_z))
+
+
+@dataclass(frozen=True)
+class Peaks:
+    """The linear cdm+baryon density field on a grid of Z redshifts and M rising masses."""
+
+    z: Array  #: (Z, 1)
+    mass: Array  #: (M,), in Msun
+    sigma: Array  #: (Z, M)
+    slope: Array  #: dln sigma / dln M, (Z, M)
+    omega_m: Array  #: Omega_m(z) of all matter, (Z, 1)
+    definition: MassDefinition
+    cosmology: "LinearCosmology"
+
+    @property
+    def delta_mean(self) -> Array:
+        """The halos' overdensity relative to the mean density of all matter, (Z, 1)."""
+        return self.definition.delta_mean(self.omega_m)
+
+    @property
+    def omega_cb(self) -> Array:
+        """Omega_m(z) without neutrinos, (Z, 1)."""
+        return self.omega_m * (self.cosmology.rho_cb / self.cosmology.rho_m)
