@@ -1,0 +1,85 @@
+"""Covariance matrices that users supply."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..aliases import Array
+from ..errors import InputError
+from ..options import numbers
+from .tables import existing_file, read_table
+
+# In units of sqrt(C_ii C_jj): enough for a matrix that was printed with five digits.
+_ROUNDING = 1e-4
+
+
+def read_covariance(
+    source: Any, size: int | None = None, option: str = "covariance", *, definite: bool = True
+) -> Array:
+    """A checked matrix from a list of rows or a file (a table, .npy, or a FITS image).
+
+    A matrix that is to be added to another need only be semi-definite: `definite=False`.
+    """
+    if not isinstance(source, str | os.PathLike):
+        return check_covariance(numbers(option, source), f"`{option}`", size, definite=definite)
+    file = existing_file(source, option)
+    return check_covariance(_read_matrix(file, option), str(file), size, definite=definite)
+
+
+def _read_matrix(file: Path, option: str) -> Array:
+    try:
+        if file.suffix.lower() == ".npy":
+            return np.load(file).astype(float)
+        if file.suffix.lower() in (".fits", ".fit"):
+            from astropy.io import fits
+
+            if (image := fits.getdata(file)).dtype.names is None:
+                return np.array(image, dtype=float)
+    except (OSError, ValueError, IndexError, EOFError) as error:
+        raise InputError(f"{file}: cannot be read as a matrix ({error}).") from error
+    return read_table(file, option).matrix()
+
+
+def check_covariance(
+    matrix: Array, place: str, size: int | None = None, *, definite: bool = True
+) -> Array:
+    """`matrix` with its rounding asymmetry removed, or an error that starts with `place`."""
+    size = size or (len(matrix) if matrix.ndim else 1)
+    if matrix.shape != (size, size):
+        shape = " x ".join(map(str, matrix.shape)) or "a single number"
+        raise InputError(
+            f"{place}: the covariance is {shape}, but {size} x {size} is needed: one row and "
+            "column for each data point, with richness varying fastest and no row labels."
+        )
+    if not np.isfinite(matrix).all():
+        i, j = np.argwhere(~np.isfinite(matrix))[0]
+        raise InputError(f"{place}: row {i + 1}, column {j + 1} is {matrix[i, j]}, not a number.")
+    variance = np.diag(matrix)
+    kind = "positive definite" if definite else "positive semi-definite"
+    if (bad := variance <= 0 if definite else variance < 0).any():
+        i = np.argmax(bad)
+        raise InputError(
+            f"{place}: the covariance is not {kind}: the variance in row {i + 1} is "
+            f"{variance[i]:g}."
+        )
+    sigma = np.sqrt(np.where(variance > 0, variance, 1))
+    correlation = matrix / np.outer(sigma, sigma)
+    asymmetry = np.abs(correlation - correlation.T)
+    if asymmetry.max() > _ROUNDING:
+        i, j = np.unravel_index(np.argmax(asymmetry), matrix.shape)
+        raise InputError(
+            f"{place}: the covariance is not symmetric: row {i + 1}, column {j + 1} is "
+            f"{matrix[i, j]:g}, but row {j + 1}, column {i + 1} is {matrix[j, i]:g}. "
+            "Give both triangles of the matrix."
+        )
+    eigenvalues, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
+    if eigenvalues[0] <= (1e-12 * size if definite else -_ROUNDING):
+        rows = np.sort(np.argsort(-np.abs(vectors[:, 0]))[:2]) + 1
+        raise InputError(
+            f"{place}: the covariance is not {kind}: its correlation matrix has the eigenvalue "
+            f"{eigenvalues[0]:.3g}, mostly in rows {' and '.join(map(str, rows))}. It may have "
+            "too few digits, or come from fewer samples than it has rows."
+        )
+    return (matrix + matrix.T) / 2
