@@ -1,0 +1,97 @@
+"""Time halo-cluster matching against one sort and join of the two membership tables.
+
+python benchmarks/matching.py [HALOS]
+"""
+
+import sys
+import time
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+
+from cobaya_clusters.calibration.matching import MATCHINGS, match
+from cobaya_clusters.calibration.tables import load_simulation
+
+MEMBERS_PER_HALO = 50
+
+
+def tables(halos, seed=1):
+    """Four shuffled tables with scattered 62-bit IDs and about 50 galaxies to a halo.
+
+    A cluster has 70% of one halo's galaxies and 20% of three neighbours'; 10% of the cluster
+    members are field galaxies.
+    """
+    rng = np.random.default_rng(seed)
+    members = halos * MEMBERS_PER_HALO
+    share = rng.pareto(2.5, halos) + 0.3
+    host = np.concatenate(
+        [np.arange(halos), rng.choice(halos, members - halos, p=share / share.sum())]
+    )
+    halo_id, cluster_id, galaxy_id = (rng.integers(2**62, size=n) for n in (halos, halos, members))
+    cluster = (host + rng.choice(4, members, p=[0.8, 0.1, 0.05, 0.05])) % halos
+    seen_id = np.where(rng.random(members) < 0.1, rng.integers(2**62, size=members), galaxy_id)
+    z = rng.uniform(0.1, 0.3, halos)
+    one, other = rng.permutation(members), rng.permutation(members)
+    return (
+        {"id": halo_id, "mass": 1e14 * share, "z": z},
+        {"id": cluster_id, "z": z},
+        {"halo_id": halo_id[host[one]], "galaxy_id": galaxy_id[one], "is_central": one < halos},
+        {"cluster_id": cluster_id[cluster[other]], "galaxy_id": seen_id[other]},
+    )
+
+
+def join_numpy(data):
+    """Sort both tables by galaxy, and pair each cluster member with its halo."""
+    _, _, left, right = data
+    one, other = np.argsort(left["galaxy_id"]), np.argsort(right["galaxy_id"])
+    keys, sought = left["galaxy_id"][one], right["galaxy_id"][other]
+    place = np.searchsorted(keys, sought).clip(max=len(keys) - 1)
+    found = keys[place] == sought
+    return left["halo_id"][one][place[found]], right["cluster_id"][other][found]
+
+
+def join_pandas(data):
+    left, right = (pd.DataFrame(table).sort_values("galaxy_id") for table in data[2:])
+    return left.merge(right, on="galaxy_id")
+
+
+def matching(data):
+    """From columns in memory to the default matching, with every check of the input."""
+    return match(load_simulation(*data))
+
+
+def seconds(function, *arguments, repeats=3):
+    """The least CPU time of a few calls."""
+    times = []
+    for _ in range(repeats):
+        start = time.process_time()
+        function(*arguments)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def main(halos=100_000):
+    small, large = tables(halos // 10), tables(halos)
+    cost = seconds(matching, large)
+    print(f"{halos} halos, {halos * MEMBERS_PER_HALO} rows in each membership table")
+    print(f"matching: {cost:.2f} s")
+    for join in (join_numpy, join_pandas):
+        baseline = seconds(join, large)
+        print(f"{join.__name__}: {baseline:.2f} s; matching takes {cost / baseline:.2f} times that")
+    print(f"ten times the input costs {cost / seconds(matching, small):.1f} times as much")
+
+    tracemalloc.start()
+    simulation = load_simulation(*large)
+    match(simulation)
+    held = sum(column.nbytes for table in large for column in table.values())
+    print(
+        f"peak memory with the tables: {(tracemalloc.get_traced_memory()[1] + held) / 1e9:.2f} GB"
+    )
+    tracemalloc.stop()
+    for scheme in MATCHINGS:
+        print(f"  {scheme}, once the tables are joined: {seconds(match, simulation, scheme):.3f} s")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
