@@ -1,0 +1,69 @@
+"""The clustering of the matter around halos."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import fft
+
+from ..aliases import Array
+
+if TYPE_CHECKING:
+    from ..cosmology.linear import LinearCosmology
+
+#: In 1/Mpc: fine enough for the baryon wiggles, and wide enough for FFTLog not to ring.
+WAVENUMBERS = np.geomspace(1e-5, 1e4, 1024)
+_STEP = float(np.log(WAVENUMBERS[1] / WAVENUMBERS[0]))
+# The radii in Mpc among which halofit looks for the nonlinear scale.
+_LN_FILTERS = np.linspace(np.log(2e-3), np.log(100), 80)
+
+
+def halofit(linear: Array, omega_m_z: Array) -> Array:
+    """The nonlinear spectrum of Takahashi et al. 2012, from the linear one, (z, WAVENUMBERS).
+
+    The terms in 1 + w and in the neutrino fraction are left out.
+    """
+    k = WAVENUMBERS
+    delta2 = linear * k**3 / (2 * np.pi**2)
+    coarse = slice(None, None, 4)
+    filters = np.exp(-np.minimum(np.outer(k[coarse], np.exp(_LN_FILTERS)) ** 2, 100))
+    variance = delta2[:, coarse] @ filters * (4 * _STEP)
+    ln_scale = [np.interp(0, -np.log(row), _LN_FILTERS) for row in variance]
+    y = np.outer(np.exp(ln_scale), k)
+    filtered = delta2 * np.exp(-np.minimum(y**2, 100))
+    second, fourth = (
+        (filtered * y**power).sum(1, keepdims=True) / filtered.sum(1, keepdims=True)
+        for power in (2, 4)
+    )
+    n, curvature = 2 * second - 3, 4 * (second**2 + second - fourth)
+
+    def fit(*coefficients: float) -> Array:
+        return np.polyval(coefficients[::-1], n)
+
+    a = 10 ** (fit(1.5222, 2.8553, 2.3706, 0.9903, 0.2250) - 0.6038 * curvature)
+    b = 10 ** (fit(-0.5642, 0.5864, 0.5716) - 1.5474 * curvature)
+    c = 10 ** (fit(0.3698, 2.0404, 0.8161) + 0.5869 * curvature)
+    gamma = fit(0.1971, -0.0843) + 0.8460 * curvature
+    alpha = np.abs(fit(6.0835, 1.3373, -0.1959) - 5.5274 * curvature)
+    beta = fit(2.0379, -0.7354, 0.3157, 1.2490, 0.3980) - 0.1682 * curvature
+    omega = omega_m_z[:, None]
+    quasi_linear = delta2 * (1 + delta2) ** beta / (1 + alpha * delta2) * np.exp(-y / 4 - y**2 / 8)
+    one_halo = a * y ** (3 * omega**-0.0307)
+    one_halo /= 1 + b * y**omega**-0.0585 + (c * omega**0.0743 * y) ** (3 - gamma)
+    one_halo /= 1 + 10 ** fit(5.2105, 3.6902) / y**2
+    return (quasi_linear + one_halo) * (2 * np.pi**2) / k**3
+
+
+def matter_power(cosmology: "LinearCosmology", z: Array, nonlinear: bool) -> Array:
+    """The cdm+baryon spectrum in Mpc^3, (z, WAVENUMBERS)."""
+    linear = cosmology.power(WAVENUMBERS, z)
+    return halofit(linear, cosmology.omega_m(z)) if nonlinear else linear
+
+
+def correlation(power: Array, radius: Array) -> Array:
+    """xi at comoving radii in Mpc, (z, r), of spectra (z, WAVENUMBERS), by FFTLog."""
+    k = WAVENUMBERS
+    # Without the taper, the end of a nonlinear spectrum would ring at all radii.
+    transform = fft.fht(power * k**1.5 * np.exp(-((k / 2e3) ** 2)), _STEP, mu=0.5)
+    ln_r = -np.log(k[::-1])
+    xi = transform * (k[::-1] / (2 * np.pi)) ** 1.5
+    return np.array([np.interp(r, ln_r, row) for r, row in zip(np.log(radius), xi, strict=True)])

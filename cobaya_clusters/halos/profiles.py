@@ -1,0 +1,67 @@
+"""The density around a halo. Lengths are physical Mpc and densities physical Msun/Mpc^3."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..aliases import Array
+from ..options import unknown
+from .definitions import nfw_mass
+from .nonlinear import correlation, matter_power
+
+if TYPE_CHECKING:
+    from ..cosmology.linear import LinearCosmology
+
+
+def nfw_density(radius: Array, mass: Array, concentration: Array, halo_density: Array) -> Array:
+    """The untruncated NFW profile, (z, mass, r).
+
+    `radius` is (z, r) and `concentration` (z, mass); `halo_density`, (z, 1), is the mean density
+    that defines the masses.
+    """
+    scale_radius = np.cbrt(mass / (4 * np.pi / 3 * halo_density)) / concentration
+    amplitude = mass / (4 * np.pi * nfw_mass(concentration))
+    radius = radius[:, None, :]
+    # This is the largest array of a nuisance step, so it is made once and changed in place.
+    density = scale_radius[..., None] + radius
+    density *= density
+    density *= radius
+    return np.divide(amplitude[..., None], density, out=density)
+
+
+@dataclass(frozen=True)
+class TwoHalo:
+    """The matter that clusters with a halo, added to the halo's own."""
+
+    spectrum: str = "linear"
+
+    def __post_init__(self) -> None:
+        if self.spectrum not in ("linear", "nonlinear"):
+            raise unknown("`two_halo` spectrum", self.spectrum, ["linear", "nonlinear"])
+
+    def surroundings(self, cosmology: "LinearCosmology", z: Array, radius: Array) -> Array:
+        """The excess density around a halo of unit bias, at `radius` (z, r).
+
+        Neutrinos stream freely on these scales, so only cdm and baryons contribute.
+        """
+        expansion = 1 + z[:, None]
+        power = matter_power(cosmology, z, self.spectrum == "nonlinear")
+        return cosmology.rho_cb * expansion**3 * correlation(power, radius * expansion)
+
+    def combine(self, one_halo: Array, two_halo: Array, mean_density: Array) -> Array:
+        """The density above the mean. `one_halo` is overwritten."""
+        one_halo += two_halo
+        return one_halo
+
+
+@dataclass(frozen=True)
+class LargerTerm(TwoHalo):
+    """The larger of the two correlation functions at each radius (Hayashi & White 2008)."""
+
+    def combine(self, one_halo: Array, two_halo: Array, mean_density: Array) -> Array:
+        one_halo -= mean_density
+        return np.maximum(one_halo, two_halo, out=one_halo)
+
+
+TWO_HALO_TERMS: dict[str, type[TwoHalo]] = {"max": LargerTerm, "sum": TwoHalo}
