@@ -24,7 +24,7 @@ _DUFFY = {
     "vir": (7.85, -0.081, -0.71),
     "200m": (10.14, -0.081, -1.01),
 }
-# Diemer & Joyce 2019: kappa, a0, a1, b0, b1 and c_alpha, as revised in colossus 1.4.
+# Diemer & Joyce 2019: kappa, a0, a1, b0, b1 and c_alpha, as in colossus.
 _DIEMER_JOYCE = {
     "median": (0.41, 2.45, 1.82, 3.20, 2.30, 0.21),
     "mean": (0.42, 2.37, 1.74, 3.39, 1.82, 0.20),
