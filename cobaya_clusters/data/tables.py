@@ -65,7 +65,7 @@ class DataTable:
             found = " and ".join(f"'{self.names[i]}'" for i in matches)
             remedy = f"Choose one with `{option}`." if option else "Rename or remove one."
             raise self.error(f"the column is ambiguous: {found} all match. {remedy}")
-        wanted = " or ".join(f"'{name}'" for name in _listed(column))
+        wanted = " or ".join(f"'{name}'" for name in _listed(column)[:5])
         if not self.names:
             raise self.error(
                 f"a column {wanted} is needed, but no header line has one name for each of the "
@@ -298,18 +298,23 @@ def _read_text(file: Path, text: str) -> DataTable:
     if all(map(np.ma.is_masked, columns)):
         filled = ~np.all([column.mask for column in columns], axis=0)
         columns = tuple(column[filled] for column in columns)
-    has_text = any(column.dtype.kind == "U" for column in columns)
-    return DataTable(file, layout.names, columns, layout, has_text and _has_decimal_commas(columns))
+    if str(columns[0][-1]).lower().strip(":") in ("total", "totals", "sum"):
+        raise InputError(f"{file}: the last row is a total, not data. Remove it.")
+    names = layout.names
+    if np.ma.getmaskarray(columns[-1]).all() and not any(names[-1:]):
+        names, columns = names[:-1], columns[:-1]  # every line ends in a separator
+    commas_in_entries = ('"' if layout.delimiter == "," else ",") in body
+    decimal_comma = commas_in_entries and _has_decimal_commas(columns, body)
+    return DataTable(file, names, columns, layout, decimal_comma)
 
 
-def _has_decimal_commas(columns: Iterable[Array]) -> bool:
+def _has_decimal_commas(columns: Iterable[Array], body: str) -> bool:
     """True if no number has a point, and some comma cannot be separating thousands."""
-    if any(column.dtype.kind == "f" and np.isfinite(column).any() for column in columns):
+    if re.search(r'(?<![^\s,;|"])[+-]?\d*\.\d', body):
         return False
-    text = "\n".join("\n".join(np.ma.compressed(c)) for c in columns if c.dtype.kind == "U")
-    decimal = r"^[+-]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+(e[+-]?\d+)?$"
-    flags = re.MULTILINE | re.IGNORECASE
-    return bool(re.search(decimal, text, flags)) and not re.search(r"^[+-]?\d*\.\d", text, flags)
+    decimal = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][+-]?\d+)?")
+    text = (np.ma.compressed(column) for column in columns if column.dtype.kind == "U")
+    return any(decimal.fullmatch(entry) for column in text for entry in column)
 
 
 def new_file(path: FilePath, force: bool) -> Path:
