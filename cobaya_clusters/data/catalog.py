@@ -74,11 +74,11 @@ class Catalog:
         size = max(_BLOCK, counts.size)
         for start in range(0, len(self.z), size):
             rows = slice(start, start + size)
-            flat = _edges_below(self.z[rows], z_edges, kind)
+            flat = _edges_below(self.z[rows], z_edges).astype(kind)
             if self.cell is not None:
                 flat += (self.cell[rows] * shape[1]).astype(kind)
             flat *= shape[2]
-            flat += _edges_below(self.richness[rows], richness_edges, kind)
+            flat += _edges_below(self.richness[rows], richness_edges)
             counts += np.bincount(flat, minlength=counts.size)
         in_z = counts.reshape(shape)[:, 1:-1]
         inside = in_z[..., 1:-1].astype(float)
@@ -91,8 +91,8 @@ class Catalog:
 
     def inside(self, z_edges: Sequence[float], richness_edges: Sequence[float]) -> "Catalog":
         """The rows that `bin` counts, in double precision."""
-        z_bin = _edges_below(self.z, z_edges, np.dtype(np.int32))
-        richness_bin = _edges_below(self.richness, richness_edges, np.dtype(np.int32))
+        z_bin = _edges_below(self.z, z_edges)
+        richness_bin = _edges_below(self.richness, richness_edges)
         keep = (z_bin % len(z_edges) > 0) & (richness_bin % len(richness_edges) > 0)
         # Widening can move a value that was on the lowest edge to just below it.
         z = np.maximum(self.z[keep].astype(float), z_edges[0])
@@ -100,10 +100,9 @@ class Catalog:
         return Catalog(z, richness, None if self.cell is None else self.cell[keep], self.cells)
 
 
-def _edges_below(values: Array, edges: Sequence[float], kind: np.dtype[Any]) -> Array:
+def _edges_below(values: Array, edges: Sequence[float]) -> Array:
     """How many edges are at or below each value. Comparing beats a search up to ~100 edges."""
-    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-    below = np.zeros(len(values), kind)
+    below = np.zeros(len(values), np.min_scalar_type(len(edges)))
     for edge in edges:
         # A Python float takes the column's precision, so a single-precision 0.35 is on the
         # edge 0.35, as it is when the same catalogue is saved as text.

@@ -42,6 +42,8 @@ class RedMaPPer(Selection):
     `projection_table` is the file that turns it into the observed richness.
     """
 
+    includes_projection = True
+
     projection_table: str
     pivot_z: float = 0.45
     table: ProjectionTable = field(init=False, repr=False, compare=False)

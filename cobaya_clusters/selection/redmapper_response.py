@@ -31,7 +31,7 @@ class Response:
 
     def __init__(self, table: ProjectionTable, edges: Edges, z: Array) -> None:
         # Grid points for each unit of true richness: poor clusters scatter less.
-        self._per_unit = 5 if edges[0] >= 15 else 12
+        self._per_unit = 4 if edges[0] >= 15 else 12
         scatter = table.at(z, _true_grid(self._per_unit)[:, None])
         self._by_true = -np.diff(np.stack([scatter.above(edge) for edge in edges], -1))
         self._nodes: dict[int, Array] = {}
@@ -99,6 +99,8 @@ def _true_above(node: int, per_unit: int) -> Array:
     above = np.empty((len(_LN_M), len(true) - 1))
     for row, m in zip(above, np.exp(_LN_M), strict=True):
         variance = max((node * _SCATTER_STEP * m) ** 2, 1e-20)
+        # Linear interpolation on the grid adds step^2 / 6 to the variance of a wide draw.
+        variance *= 1 - 1 / (6 * per_unit**2 * (variance + 0.25))
         if m > _GAUSSIAN_ABOVE:
             row[:] = _normal_above(true - 1 - m, math.sqrt(variance + m))
             continue
