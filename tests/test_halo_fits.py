@@ -44,28 +44,33 @@ def colossus():
 
 
 def background(omega):
+    """A stand-in for a cosmology, with an analytic sigma(M, z)."""
+
     def omega_m(z):
         return 1 / (1 + (1 / omega - 1) / (1 + z) ** 3)
 
-    return SimpleNamespace(
-        h=H, rho_cb=4e10, rho_m=4e10, omega_m=omega_m, growth=lambda z: 1 / (1 + z)
-    )
+    def sigma_and_slope(z, mass):
+        x = np.log(mass / (4 * np.pi / 3 * 4e10 * (8 / H) ** 3)) + 0 * z[:, None]
+        return 0.8 * np.exp(-0.22 * x - 0.008 * x**2) / (1 + z[:, None]), -0.22 - 0.016 * x
+
+    densities = {"rho_cb": 4e10, "rho_m": 4e10, "omega_cb": omega, "omega_m0": omega}
+    return SimpleNamespace(h=H, omega_m=omega_m, sigma_and_slope=sigma_and_slope, **densities)
+
+
+def analytic_peaks(omega, definition, z, mass):
+    cosmology = background(omega)
+    sigma, slope = cosmology.sigma_and_slope(z, mass)
+    z = z[:, None]
+    return Peaks(z, mass, sigma, slope, cosmology.omega_m(z), parse(definition), cosmology)
 
 
 def ccl_peaks(cosmo, definition, z=Z, mass=MASS):
     def sigma(mass):
         return np.array([cosmo.sigmaM(mass, 1 / (1 + each)) for each in z])
 
-    def omega_m(z):
-        return cosmo.omega_x(1 / (1 + z), "matter")
-
     slope = np.log(sigma(mass * 1.01) / sigma(mass / 1.01)) / (2 * np.log(1.01))
-    background = SimpleNamespace(
-        h=H, rho_cb=1, rho_m=1, omega_m=omega_m, growth=lambda z: cosmo.growth_factor(1 / (1 + z))
-    )
-    return Peaks(
-        z[:, None], mass, sigma(mass), slope, omega_m(z)[:, None], parse(definition), background
-    )
+    omega = cosmo.omega_x(1 / (1 + z), "matter")[:, None]
+    return Peaks(z[:, None], mass, sigma(mass), slope, omega, parse(definition), background(0.3))
 
 
 def multiplicity(model, peaks):
@@ -105,7 +110,7 @@ def test_bocquet_agrees_with_colossus(colossus, definition, hydro):
     """pyccl differs: it evaluates the fit to the mass ratio at Omega_m(z)."""
     model = {"model": "bocquet16", "hydro": hydro}
     sigma = np.array([colossus.sigma(colossus_peaks.lagrangianR(MASS * H), z) for z in Z])
-    background = SimpleNamespace(omega_m=colossus.Om)
+    background = SimpleNamespace(omega_m0=0.3)
     peaks = Peaks(
         Z[:, None],
         MASS,
@@ -167,18 +172,14 @@ def test_normalised_fits_hold_all_the_mass(model):
 
 def test_castro_agrees_with_cloelib():
     """The figures are those of cloelib 0.11, given the same analytic sigma(M, z)."""
-    z, mass = np.array([[0.2], [1.0]]), np.geomspace(1e10, 1e17, 50)
-    x = np.log(mass / (4 * np.pi / 3 * 4e10 * (8 / H) ** 3))
-    sigma = 0.8 * np.exp(-0.22 * x - 0.008 * x**2) / (1 + z)
-    slope = -0.22 - 0.016 * x + 0 * z
-    peaks = Peaks(z, mass, sigma, slope, background(0.3).omega_m(z), parse("vir"), background(0.3))
+    peaks = analytic_peaks(0.3, "vir", np.array([0.2, 1.0]), np.array([1e13, 1e14, 1e15]))
     expected = [
         [2.904700e-01, 1.648518e-01, 1.097216e-02],
         [1.366398e-01, 1.373763e-02, 3.712709e-06],
     ]
-    np.testing.assert_allclose(multiplicity("castro23", peaks)[:, 21:36:7], expected, rtol=1e-5)
+    np.testing.assert_allclose(multiplicity("castro23", peaks), expected, rtol=1e-5)
     expected = [[1.326688, 2.630524, 6.759933], [2.980786, 6.614665, 18.011501]]
-    np.testing.assert_allclose(BIASES["castro24"]().bias(peaks)[:, 21:36:7], expected, rtol=1e-5)
+    np.testing.assert_allclose(BIASES["castro24"]().bias(peaks), expected, rtol=1e-5)
 
 
 def test_jenkins_is_the_spherical_fit():
@@ -216,20 +217,17 @@ def test_despali_bias_is_the_response_of_its_mass_function(cosmo):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("omega", [0.05, 0.3, 0.65])
 def test_every_fit_is_finite_over_the_whole_table(omega):
-    z, mass = np.linspace(0, 5, 8)[:, None], np.geomspace(1e10, 1e17, 50)
-    slope = np.linspace(-0.07, -0.75, 50) + 0 * z
-    sigma = 4 * np.exp(np.cumsum(slope, axis=1) * 0.33) / (1 + z)
-    cosmology = background(omega)
+    z, mass = np.linspace(0, 5, 8), np.geomspace(1e10, 1e17, 50)
     tried = 0
     for name in ("180m", "200m", "2000m", "vir", "200c", "500c", "1000c", "fof"):
-        peaks = Peaks(z, mass, sigma, slope, cosmology.omega_m(z), parse(name), cosmology)
+        peaks = analytic_peaks(omega, name, z, mass)
         for fit in (model() for model in (*MASS_FUNCTIONS.values(), *BIASES.values())):
             try:
                 fit.check(peaks.definition)
             except InputError:
                 continue
             result = fit.bias(peaks) if hasattr(fit, "bias") else fit.multiplicity(peaks)
-            assert result.shape == sigma.shape
+            assert result.shape == (8, 50)
             assert np.all(np.isfinite(result) & (result >= 0)), (fit, name)
             tried += 1
     assert tried > 50
@@ -254,7 +252,7 @@ def test_uncalibrated_definitions_are_refused(model, definition):
 
 def test_the_pole_of_bocquet_is_unphysical(cosmo):
     peaks = ccl_peaks(cosmo, "500c")
-    peaks.cosmology.omega_m = lambda z: 0.8 + 0 * z
+    peaks.cosmology.omega_m0 = 0.8
     with pytest.raises(UnphysicalError):
         multiplicity("bocquet16", peaks)
 
@@ -312,18 +310,19 @@ def test_other_definitions_describe_the_same_halo(colossus):
     [("200c", "median"), ("200c", "mean"), ("200m", "median"), ("500c", "median")],
 )
 def test_diemer_joyce_agrees_with_colossus(colossus, definition, statistic):
-    def sigma(z, mass):
-        return np.outer(
-            colossus.growthFactor(z), colossus.sigma(colossus_peaks.lagrangianR(mass * H), 0)
-        )
+    def sigma_and_slope(z, mass):
+        radius = colossus_peaks.lagrangianR(mass * H)
+        slope = colossus.sigma(radius, 0, derivative=True) / 3
+        return np.outer(colossus.growthFactor(z), colossus.sigma(radius, 0)), slope + 0 * z[:, None]
 
-    background = SimpleNamespace(z_max=2, omega_m=colossus.Om, growth=colossus.growthFactor)
-    halos = SimpleNamespace(sigma=sigma, cosmology=background, definition=parse(definition))
+    cosmology = SimpleNamespace(
+        z_max=2, omega_m=colossus.Om, growth=colossus.growthFactor, sigma_and_slope=sigma_and_slope
+    )
     expected = [
         colossus_concentration.concentration(MASS * H, definition, z, "diemer19", statistic)
         for z in Z
     ]
-    ours = DiemerJoyce19(statistic=statistic).fitted(halos, Z, MASS)
+    ours = DiemerJoyce19(statistic=statistic).fitted(cosmology, parse(definition), Z, MASS)
     np.testing.assert_allclose(ours, expected, rtol=1e-3)
 
 

@@ -85,31 +85,24 @@ class Despali16Bias(HaloBias):
 
 @dataclass(frozen=True)
 class Castro24Bias(HaloBias):
-    """Euclid Collaboration: Castro et al. 2024: the peak-background split of castro23, corrected.
-
-    It differentiates along the masses of `peaks`, which must be a table that spans 8 Mpc/h.
-    """
+    """Castro et al. 2024 (Euclid): the peak-background split of castro23, corrected."""
 
     def check(self, definition: MassDefinition) -> None:
         definition.require("The halo bias castro24", ["vir"])
 
     def bias(self, peaks: Peaks) -> Array:
-        ln_mass, ln_sigma, omega = np.log(peaks.mass), np.log(peaks.sigma), peaks.omega_cb
+        cosmology, z, omega = peaks.cosmology, peaks.z[:, 0], peaks.omega_cb
         # The fit depends on the slope as well as on sigma, and both change along the mass axis.
-        bend = np.gradient(peaks.slope, ln_mass, axis=1, edge_order=2) / peaks.slope
-        step = 1e-4
-        up, down = (
-            Castro23().ln_multiplicity(peaks.sigma * math.exp(s), peaks.slope + bend * s, omega)
-            for s in (step, -step)
+        step = 0.01
+        lighter, heavier = (
+            Castro23().ln_multiplicity(*cosmology.sigma_and_slope(z, peaks.mass * factor), omega)
+            for factor in np.exp([-step, step])
         )
-        split = 1 + (up - down) / (2 * step) / collapse_threshold(omega)
+        split = 1 + (heavier - lighter) / (2 * step * peaks.slope) / collapse_threshold(omega)
 
-        cosmology = peaks.cosmology
-        ln_mass8 = math.log(4 * math.pi / 3 * cosmology.rho_cb * (8 / cosmology.h) ** 3)
-        today, then = cosmology.growth(np.array([0, peaks.z[0, 0]]))
-        sigma8 = math.exp(np.interp(ln_mass8, ln_mass, ln_sigma[0])) * today / then
-        omega_today = cosmology.omega_m(np.zeros(1))[0] * cosmology.rho_cb / cosmology.rho_m
-        s8, radial_slope = sigma8 * math.sqrt(omega_today / 0.3), 3 * peaks.slope
+        mass8 = 4 * math.pi / 3 * cosmology.rho_cb * (8 / cosmology.h) ** 3
+        sigma8 = cosmology.sigma_and_slope(np.zeros(1), np.array([mass8]))[0].item()
+        s8, radial_slope = sigma8 * math.sqrt(cosmology.omega_cb / 0.3), 3 * peaks.slope
         shape = 1 + 0.256 * radial_slope + 0.173 * radial_slope**2
         return split * 1.150 * (1 + 0.0929 * omega) * shape * (1 - 0.0372 * s8)
 

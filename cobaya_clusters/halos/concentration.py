@@ -3,19 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..aliases import Array, Values
+from ..cosmology.linear import LinearCosmology
 from ..errors import UnphysicalError
 from ..options import number, unknown
 from .definitions import MassDefinition, convert_concentration, convert_mass, nfw_mass
 from .peaks import DELTA_C
-
-if TYPE_CHECKING:
-    from .abundance import Halos
 
 _200C = MassDefinition("c", 200)
 # Duffy et al. 2008, Table 1 (all halos, z = 0-2): A, B and C of A (M / pivot)^B (1 + z)^C.
@@ -84,8 +81,10 @@ class Concentration(ABC):
         return {}
 
     @abstractmethod
-    def fitted(self, halos: "Halos", z: Array, mass: Array) -> Array:
-        """The factor that depends on cosmology alone, (z, mass), in the halos' mass definition."""
+    def fitted(
+        self, cosmology: LinearCosmology, definition: MassDefinition, z: Array, mass: Array
+    ) -> Array:
+        """The factor that depends on cosmology alone, (z, mass)."""
 
     def sampled(self, values: Values, z: Array, mass: Array) -> Array | float:
         """The factor that depends on this model's parameters."""
@@ -106,7 +105,9 @@ class Free(Concentration):
     def parameters(self) -> Mapping[str, str]:
         return {"lensing_c": "c"}
 
-    def fitted(self, halos: "Halos", z: Array, mass: Array) -> Array:
+    def fitted(
+        self, cosmology: LinearCosmology, definition: MassDefinition, z: Array, mass: Array
+    ) -> Array:
         return np.ones((len(z), len(mass)))
 
     def sampled(self, values: Values, z: Array, mass: Array) -> Array | float:
@@ -152,10 +153,11 @@ class Simulated(Concentration):
 class Duffy08(Simulated):
     """Duffy et al. 2008."""
 
-    def fitted(self, halos: "Halos", z: Array, mass: Array) -> Array:
-        cosmology = halos.cosmology
+    def fitted(
+        self, cosmology: LinearCosmology, definition: MassDefinition, z: Array, mass: Array
+    ) -> Array:
         omega_m_z = cosmology.omega_m(z)[:, None]
-        return duffy08(mass, z[:, None], cosmology.h, omega_m_z, halos.definition)
+        return duffy08(mass, z[:, None], cosmology.h, omega_m_z, definition)
 
 
 @dataclass(frozen=True)
@@ -168,26 +170,25 @@ class DiemerJoyce19(Simulated):
         if str(self.statistic) not in _DIEMER_JOYCE:
             raise unknown("`statistic` of diemer_joyce19", self.statistic, _DIEMER_JOYCE)
 
-    def fitted(self, halos: "Halos", z: Array, mass: Array) -> Array:
-        # The slope is read at 0.07 M, so the table starts that far above sigma's own.
-        ln_table = np.linspace(np.log(2e11), np.log(9e16), 80)
-        table = self._at_200c(halos, z, np.exp(ln_table))
+    def fitted(
+        self, cosmology: LinearCosmology, definition: MassDefinition, z: Array, mass: Array
+    ) -> Array:
+        ln_table = np.linspace(np.log(3e9), np.log(3e17), 120)
+        table = self._at_200c(cosmology, z, np.exp(ln_table))
 
         def fit(mass: Array) -> Array:
             ln_mass = np.broadcast_to(np.log(mass), (len(z), mass.shape[-1]))
             return np.array([np.interp(ln_mass[i], ln_table, table[i]) for i in range(len(z))])
 
-        return _from_200c(fit, mass, halos.definition, halos.cosmology.omega_m(z)[:, None])
+        return _from_200c(fit, mass, definition, cosmology.omega_m(z)[:, None])
 
-    def _at_200c(self, halos: "Halos", z: Array, mass: Array) -> Array:
+    def _at_200c(self, cosmology: LinearCosmology, z: Array, mass: Array) -> Array:
         kappa, a0, a1, b0, b1, c_alpha = _DIEMER_JOYCE[self.statistic]
-        step = 0.05
-        lighter, heavier = (halos.sigma(z, mass * kappa**3 * np.exp(s)) for s in (-step, step))
-        n_plus_3 = 3 * np.log(lighter / heavier) / step
-        later, earlier = np.maximum(z - 1e-3, 0), np.minimum(z + 1e-3, halos.cosmology.z_max)
-        growth = halos.cosmology.growth
+        n_plus_3 = -6 * cosmology.sigma_and_slope(z, mass * kappa**3)[1]
+        later, earlier = np.maximum(z - 1e-3, 0), np.minimum(z + 1e-3, cosmology.z_max)
+        growth = cosmology.growth
         rate = np.log(growth(later) / growth(earlier)) / np.log((1 + earlier) / (1 + later))
-        nu = DELTA_C / halos.sigma(z, mass)
+        nu = DELTA_C / cosmology.sigma_and_slope(z, mass)[0]
         target = a0 * (1 + a1 * n_plus_3) / nu * (1 + nu**2 / (b0 * (1 + b1 * n_plus_3)))
         # Solve c / nfw_mass(c)^power = target. The logarithm of the left side is convex in ln c,
         # so Newton's method, started above, finds the upper of the two roots.

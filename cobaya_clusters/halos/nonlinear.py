@@ -1,20 +1,14 @@
 """The clustering of the matter around halos."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import fft
 
 from ..aliases import Array
-
-if TYPE_CHECKING:
-    from ..cosmology.linear import LinearCosmology
+from ..cosmology.linear import LinearCosmology
 
 #: In 1/Mpc: fine enough for the baryon wiggles, and wide enough for FFTLog not to ring.
-WAVENUMBERS = np.geomspace(1e-5, 1e4, 1024)
+WAVENUMBERS = np.geomspace(1.1e-5, 950, 1024)
 _STEP = float(np.log(WAVENUMBERS[1] / WAVENUMBERS[0]))
-# The radii in Mpc among which halofit looks for the nonlinear scale.
-_LN_FILTERS = np.linspace(np.log(2e-3), np.log(100), 80)
 
 
 def halofit(linear: Array, omega_m_z: Array) -> Array:
@@ -24,17 +18,15 @@ def halofit(linear: Array, omega_m_z: Array) -> Array:
     """
     k = WAVENUMBERS
     delta2 = linear * k**3 / (2 * np.pi**2)
-    coarse = slice(None, None, 4)
-    filters = np.exp(-np.minimum(np.outer(k[coarse], np.exp(_LN_FILTERS)) ** 2, 100))
-    variance = delta2[:, coarse] @ filters * (4 * _STEP)
-    ln_scale = [np.interp(0, -np.log(row), _LN_FILTERS) for row in variance]
-    y = np.outer(np.exp(ln_scale), k)
-    filtered = delta2 * np.exp(-np.minimum(y**2, 100))
-    second, fourth = (
-        (filtered * y**power).sum(1, keepdims=True) / filtered.sum(1, keepdims=True)
-        for power in (2, 4)
-    )
-    n, curvature = 2 * second - 3, 4 * (second**2 + second - fourth)
+    # Newton's method finds the radius of the Gaussian filter in which the variance is one.
+    radius, coarse = np.ones((len(linear), 1)), slice(None, None, 4)
+    for _ in range(6):
+        y2 = (k[coarse] * radius) ** 2
+        filtered = delta2[:, coarse] * np.exp(-np.minimum(y2, 100)) * (4 * _STEP)
+        variance = filtered.sum(1, keepdims=True)
+        second, fourth = ((filtered * y2**i).sum(1, keepdims=True) / variance for i in (1, 2))
+        radius = np.clip(radius * variance ** (0.5 / second), 4e-3, 1e3)
+    n, curvature, y = 2 * second - 3, 4 * (second**2 + second - fourth), k * radius
 
     def fit(*coefficients: float) -> Array:
         return np.polyval(coefficients[::-1], n)
@@ -53,7 +45,7 @@ def halofit(linear: Array, omega_m_z: Array) -> Array:
     return (quasi_linear + one_halo) * (2 * np.pi**2) / k**3
 
 
-def matter_power(cosmology: "LinearCosmology", z: Array, nonlinear: bool) -> Array:
+def matter_power(cosmology: LinearCosmology, z: Array, nonlinear: bool) -> Array:
     """The cdm+baryon spectrum in Mpc^3, (z, WAVENUMBERS)."""
     linear = cosmology.power(WAVENUMBERS, z)
     return halofit(linear, cosmology.omega_m(z)) if nonlinear else linear
@@ -63,7 +55,7 @@ def correlation(power: Array, radius: Array) -> Array:
     """xi at comoving radii in Mpc, (z, r), of spectra (z, WAVENUMBERS), by FFTLog."""
     k = WAVENUMBERS
     # Without the taper, the end of a nonlinear spectrum would ring at all radii.
-    transform = fft.fht(power * k**1.5 * np.exp(-((k / 2e3) ** 2)), _STEP, mu=0.5)
+    transform = fft.fht(power * k**1.5 * np.exp(-((k / 400) ** 4)), _STEP, mu=0.5, bias=-0.25)
     ln_r = -np.log(k[::-1])
     xi = transform * (k[::-1] / (2 * np.pi)) ** 1.5
     return np.array([np.interp(r, ln_r, row) for r, row in zip(np.log(radius), xi, strict=True)])

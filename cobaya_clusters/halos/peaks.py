@@ -2,15 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..aliases import Array
+from ..cosmology.linear import LinearCosmology
 from .definitions import MassDefinition
-
-if TYPE_CHECKING:
-    from ..cosmology.linear import LinearCosmology
 
 #: The linear density at which a sphere collapses in an Einstein-de Sitter universe, 1.68647.
 DELTA_C = 0.15 * (12 * math.pi) ** (2 / 3)
@@ -23,7 +20,7 @@ def collapse_threshold(omega_m_z: Array) -> Array:
 
 @dataclass(frozen=True)
 class Peaks:
-    """The linear cdm+baryon density field on a grid of Z redshifts and M rising masses."""
+    """The linear cdm+baryon density field on a grid of Z redshifts and M masses."""
 
     z: Array  #: (Z, 1)
     mass: Array  #: (M,), in Msun
@@ -31,7 +28,7 @@ class Peaks:
     slope: Array  #: dln sigma / dln M, (Z, M)
     omega_m: Array  #: Omega_m(z) of all matter, (Z, 1)
     definition: MassDefinition
-    cosmology: "LinearCosmology"
+    cosmology: LinearCosmology
 
     @property
     def delta_mean(self) -> Array:

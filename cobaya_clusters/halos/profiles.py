@@ -1,17 +1,14 @@
 """The density around a halo. Lengths are physical Mpc and densities physical Msun/Mpc^3."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..aliases import Array
+from ..cosmology.linear import LinearCosmology
 from ..options import unknown
 from .definitions import nfw_mass
 from .nonlinear import correlation, matter_power
-
-if TYPE_CHECKING:
-    from ..cosmology.linear import LinearCosmology
 
 
 def nfw_density(radius: Array, mass: Array, concentration: Array, halo_density: Array) -> Array:
@@ -40,7 +37,7 @@ class TwoHalo:
         if self.spectrum not in ("linear", "nonlinear"):
             raise unknown("`two_halo` spectrum", self.spectrum, ["linear", "nonlinear"])
 
-    def surroundings(self, cosmology: "LinearCosmology", z: Array, radius: Array) -> Array:
+    def surroundings(self, cosmology: LinearCosmology, z: Array, radius: Array) -> Array:
         """The excess density around a halo of unit bias, at `radius` (z, r).
 
         Neutrinos stream freely on these scales, so only cdm and baryons contribute.
