@@ -202,7 +202,7 @@ class Fraction:
         share = (self.value * self.total + 0.5) / (self.total + 1)
         return np.sqrt(share * (1 - share) / self.total)
 
-    def test(
+    def check(
         self, model: Callable[[dict[str, float]], Array], fit: Estimate, rng: np.random.Generator
     ) -> GoodnessOfFit:
         """The goodness of fit of `model`, which gives the fraction in each bin."""
