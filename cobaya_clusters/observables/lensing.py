@@ -4,7 +4,6 @@ DeltaSigma is linear in the density, so halos are stacked in three dimensions an
 projected once. The reduced shear is not, and takes the same steps halo by halo.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -228,11 +227,3 @@ class StackedLensing:
 def _times(stack: Array, matrix: Array) -> Array:
     """stack @ matrix as one product, which BLAS does several times faster than many small ones."""
     return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:-1], -1)
-
-
-def lensing_parameters(*models: object, calibration: bool) -> Mapping[str, str]:
-    """LaTeX label of each parameter that these parts of the model declare."""
-    labels = {"lensing_calibration": r"A_\mathrm{lens}"} if calibration else {}
-    for model in models:
-        labels |= getattr(model, "parameters", {})
-    return labels

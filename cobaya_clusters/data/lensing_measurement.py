@@ -1,0 +1,173 @@
+"""Measured profiles with their annuli, covariance and boost factors, from any of their sources."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ..aliases import Array
+from ..errors import InputError
+from ..options import build, numbers
+from .covariance import check_covariance, read_covariance
+from .lensing_tables import read_profiles
+from .sacc_files import read_sacc
+
+#: SACC's name for each quantity.
+SACC_TYPES = {"delta_sigma": "cluster_delta_sigma", "reduced_shear": "cluster_shear"}
+_SMALLEST, _LARGEST, _MOST_ANNULI = 1e-3, 200.0, 200
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`values` and `boost` are (z, richness, annuli); `covariance` is of the flattened values."""
+
+    inner: Array
+    outer: Array
+    values: Array | None = None
+    covariance: Array | None = None
+    boost: Array | None = None
+
+    @property
+    def radii(self) -> Array:
+        """The mean radius over each annulus's area."""
+        a, b = self.inner, self.outer
+        return 2 / 3 * (a**2 + a * b + b**2) / (a + b)
+
+    def between(self, low: float | None, high: float | None) -> "Measurement":
+        """Keep the annuli whose mean radius lies between these scale cuts."""
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
+        keep = (self.radii >= low * (1 - 1e-12)) & (self.radii <= high * (1 + 1e-12))
+        if not keep.any():
+            raise InputError(
+                "`lensing`: `min_radius` and `max_radius` leave no annulus. The mean radii run "
+                f"from {self.radii[0]:.3g} to {self.radii[-1]:.3g}."
+            )
+        values, boost = (None if x is None else x[..., keep] for x in (self.values, self.boost))
+        covariance = self.covariance
+        if covariance is not None:
+            flat = np.resize(keep, len(covariance))
+            covariance = covariance[np.ix_(flat, flat)]
+        return Measurement(self.inner[keep], self.outer[keep], values, covariance, boost)
+
+
+@dataclass(frozen=True)
+class _Sacc:
+    sacc: Any
+    survey: Any = None
+
+
+def read_measurement(
+    z_edges: Sequence[float],
+    richness_edges: Sequence[float],
+    quantity: str,
+    *,
+    radius_edges: Any = None,
+    radii: Any = None,
+    data: Any = None,
+    covariance: Any = None,
+    boost: Any = None,
+) -> Measurement:
+    """Read and cross-check the settings of `lensing` that have these names."""
+    stated, rows = _stated_annuli(radius_edges, radii), None
+    if isinstance(data, Mapping):
+        source = build("lensing: data", data, _Sacc)
+        file = read_sacc(source.sacc, source.survey)
+        block = file.block(SACC_TYPES[quantity])
+        block.table.check_edges(z_edges, richness_edges)
+        if block.radii is None:
+            raise InputError(f"{file.path}: its {SACC_TYPES[quantity]} points have no radii.")
+        matrix = file.covariance(block) if covariance is None else None
+        found, rows = Measurement(*block.radii[:2], block.table.values, matrix), block.index
+    elif isinstance(data, str | os.PathLike):
+        table = read_profiles(data)
+        table.bins.check_edges(z_edges, richness_edges)
+        matrix = None if table.errors is None else np.diag(table.errors.ravel() ** 2)
+        found = Measurement(table.inner, table.outer, table.values, matrix, table.boost)
+        rows = table.rows
+    elif stated is None:
+        raise InputError("`lensing` needs `radius_edges`, or a `data` file that has them.")
+    else:
+        found = stated
+    _check_annuli(found, stated)
+
+    shape = (len(z_edges) - 1, len(richness_edges) - 1, len(found.inner))
+    if data is not None and found.values is None:
+        found = replace(found, values=_grid("data", data, shape))
+    if boost is not None:
+        if found.boost is not None:
+            raise InputError("`lensing: boost` is also a column of the data file. Keep one.")
+        found = replace(found, boost=_grid("boost", boost, shape))
+    if found.boost is not None and found.boost.min() < 0.5:
+        raise InputError(
+            f"`lensing: boost` has the value {found.boost.min():g}. Give 1 + B, the factor by "
+            "which member galaxies dilute the signal; it tends to 1 at large radii."
+        )
+    if covariance is not None:
+        found = replace(found, covariance=_covariance(covariance, shape, rows))
+    if found.values is not None and found.covariance is None:
+        raise InputError(
+            "`lensing: data` needs a `covariance`, or a column `error` in its file. "
+            "`cobaya-clusters mock` writes the model's."
+        )
+    return found
+
+
+def _stated_annuli(radius_edges: Any, radii: Any) -> Measurement | None:
+    if radius_edges is not None and radii is not None:
+        raise InputError("`lensing` takes `radius_edges` or `radii`, not both.")
+    if radius_edges is None and radii is None:
+        return None
+    option, least = ("radius_edges", 2) if radii is None else ("radii", 1)
+    r = numbers(f"lensing: {option}", radius_edges if radii is None else radii)
+    if r.ndim != 1 or len(r) < least or not (np.isfinite(r).all() and (np.diff(r) > 0).all()):
+        raise InputError(f"`lensing: {option}` must be a list of at least {least} rising numbers.")
+    return Measurement(r[:-1], r[1:]) if radii is None else Measurement(r, r)
+
+
+def _check_annuli(found: Measurement, stated: Measurement | None) -> None:
+    if not _SMALLEST <= found.inner.min() <= found.outer.max() <= _LARGEST:
+        raise InputError(
+            f"`lensing`: the radii run from {found.inner.min():g} to {found.outer.max():g}, but "
+            f"must lie between {_SMALLEST:g} and {_LARGEST:g}. Give them in Mpc, not in kpc."
+        )
+    if len(found.inner) > _MOST_ANNULI:
+        raise InputError(f"`lensing` has {len(found.inner)} annuli; the limit is {_MOST_ANNULI}.")
+    if stated is not None and not (
+        len(stated.inner) == len(found.inner)
+        and np.allclose([stated.inner, stated.outer], [found.inner, found.outer], 1e-3, 0)
+    ):
+        raise InputError(
+            f"`lensing`: the data file has {len(found.inner)} annuli from {found.inner[0]:g} to "
+            f"{found.outer[-1]:g}, which are not those of the input. Leave `radius_edges` and "
+            "`radii` out to use the file's."
+        )
+
+
+def _grid(option: str, value: Any, shape: tuple[int, int, int]) -> Array:
+    grid = numbers(f"lensing: {option}", value)
+    if grid.shape != shape or not np.isfinite(grid).all():
+        raise InputError(
+            f"`lensing: {option}` must hold finite numbers for {shape[0]} redshift bins, each of "
+            f"{shape[1]} richness bins, each of {shape[2]} annuli. Its shape is {grid.shape}."
+        )
+    return grid
+
+
+def _covariance(source: Any, shape: tuple[int, int, int], rows: Array | None) -> Array:
+    """One block per bin, or a whole matrix whose order is that of the data's `rows`."""
+    option, size = "lensing: covariance", int(np.prod(shape))
+    if not isinstance(source, str | os.PathLike) and (blocks := numbers(option, source)).ndim == 4:
+        if blocks.shape != (*shape, shape[-1]):
+            raise InputError(
+                f"`{option}` has blocks of shape {blocks.shape}, but {(*shape, shape[-1])} is "
+                "needed: redshift bins, richness bins, annuli, annuli."
+            )
+        return check_covariance(block_diag(*np.concatenate(blocks)), f"`{option}`")
+    matrix = read_covariance(source, size, option)
+    if rows is None:
+        return matrix
+    order = np.argsort(np.argsort(rows.ravel()))
+    return matrix[np.ix_(order, order)]
