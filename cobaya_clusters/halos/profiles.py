@@ -11,13 +11,12 @@ from .definitions import nfw_mass
 from .nonlinear import correlation, matter_power
 
 
-def nfw_density(radius: Array, mass: Array, concentration: Array, halo_density: Array) -> Array:
+def nfw_density(radius: Array, mass: Array, concentration: Array, halo_radius: Array) -> Array:
     """The untruncated NFW profile, (z, mass, r).
 
-    `radius` is (z, r) and `concentration` (z, mass); `halo_density`, (z, 1), is the mean density
-    that defines the masses.
+    `radius` is (z, r); `concentration` and `halo_radius`, which holds `mass`, are (z, mass).
     """
-    scale_radius = np.cbrt(mass / (4 * np.pi / 3 * halo_density)) / concentration
+    scale_radius = halo_radius / concentration
     amplitude = mass / (4 * np.pi * nfw_mass(concentration))
     radius = radius[:, None, :]
     # This is the largest array of a nuisance step, so it is made once and changed in place.

@@ -13,8 +13,10 @@ from ..aliases import Array, Values
 from ..cosmology.linear import LinearCosmology
 from ..errors import InputError
 from ..halos.nonlinear import WAVENUMBERS, halofit
-from .lensing import PC2_PER_MPC2, Lenses, StackedLensing
+from .lensing import PC2_PER_MPC2, StackedLensing
 from .lensing_geometry import Distances, Sources, ratio
+from .sums import BinSums
+from .survey import STERADIANS_PER_DEG2
 
 _ARCMIN2_PER_STERADIAN = (10800 / np.pi) ** 2
 _MULTIPOLES = np.geomspace(1, 3e5, 3000)
@@ -34,50 +36,56 @@ class Noise:
 
 
 def covariance(
-    model: StackedLensing,
-    noise: Noise,
-    values: Values,
-    lenses: Lenses,
-    distances: Distances,
-    area: float,
+    model: StackedLensing, noise: Noise, values: Values, sums: BinSums, distances: Distances
 ) -> Array:
-    """The covariance of the flattened signal, for a survey of `area` steradians."""
+    """The covariance of the flattened signal. Redshift bins are taken to be independent."""
     assert model.sources is not None
-    pairs = model.pairs(lenses, distances)
-    share = model.redshift_weights(lenses, pairs)
-    if not (share.sum(2) > 0).all():
+    cosmology, survey = sums.halos.cosmology, sums.grid.survey
+    lenses, pairs = model.lenses(sums, distances), model.pairs(sums.grid, cosmology.h, distances)
+    number = lenses.number.sum(2)[None]
+    total = sums.total_of_node_sums(number, sums.kernel * pairs.weight)[0]
+    if not total.min() > 1e-100:
         raise InputError(
             "`lensing`: a bin has no clusters with sources behind them, so its noise is infinite. "
             "Remove the bin, or give deeper `sources`."
         )
-    # Summed over redshift, this is one over the effective number of clusters.
-    dilution = ratio(share**2, lenses.fine_counts)
-    z_bins, richness_bins, _ = share.shape
-    annuli, own = len(model.inner), np.arange(richness_bins)
 
-    per_cluster = noise.power * ratio(pairs.weight > 0, pairs.information * pairs.solid_angle)
-    shape_noise = dilution @ per_cluster
+    def variance_of_mean(at_nodes: Array, factor: Array | float) -> Array:
+        """From the sums of single clusters' variances, as (z bins, richness bins, n)."""
+        summed = sums.total_of_node_sums(at_nodes, sums.kernel * pairs.weight**2 * factor)
+        return (summed / total**2).transpose(1, 2, 0)
+
+    white = noise.power * ratio(pairs.weight > 0, pairs.information)
     ring_area = np.pi * (model.outer**2 - model.inner**2)
-    scatter = _mass_scatter(model, values, lenses, distances, dilution * pairs.response**2)
-    line_of_sight = _LineOfSight(lenses.cosmology, distances, model.sources)
-    node_bias = (lenses.weights * lenses.bias).sum(2)
-    bias = (share * (node_bias @ lenses.to_fine.T)).sum(2)
+    annuli, own = len(ring_area), np.arange(survey.shape[1])
+    shape_noise = variance_of_mean(number, white / pairs.solid_angle) / ring_area
+    per_cluster = variance_of_mean(number, 1.0)
 
-    result = np.zeros((z_bins, richness_bins, annuli) * 2)
-    for i in range(z_bins):
-        weight = share[i].mean(0)
+    profiles = model.each_halo(values, lenses)
+    share = ratio(lenses.number, number[0, ..., None])
+    residual = profiles - share[:, :, None] @ profiles
+    spread = np.einsum("azm,azmr,azms->rsaz", lenses.number, residual, residual)
+    scatter = variance_of_mean(spread.reshape(-1, *number.shape[1:]), pairs.response**2)
+    factor = model.distortion(values) * np.ones_like(shape_noise)
+    scatter = scatter.reshape(*factor.shape, annuli) * factor[..., None] * factor[..., None, :]
+
+    line_of_sight, bias = _LineOfSight(cosmology, distances, model.sources), sums.mean_bias()
+    area = survey.area_deg2 * STERADIANS_PER_DEG2
+    result = np.zeros((*survey.shape, annuli) * 2)
+    for i, weight in enumerate(survey.merge_slices(sums.radial_response()) * pairs.weight):
+        weight = weight / weight.sum()
         unit_angle = weight @ np.sqrt(pairs.solid_angle)
         window = _annulus_window(model.inner * unit_angle, model.outer * unit_angle)
         convergence = line_of_sight.spectrum(weight @ pairs.source_weight)
-        shot = (window * (_MEASURE * convergence)) @ window.T
-        white = noise.power * weight @ ratio(pairs.weight > 0, pairs.information)
-        clustering = _lens_spectrum(lenses, weight) * (convergence + white) / area
-        clustered = (window * (_MEASURE * clustering)) @ window.T
+        structure = (window * (_MEASURE * convergence)) @ window.T
+        clustering = _lens_spectrum(cosmology, sums.grid.z, weight) * (convergence + weight @ white)
+        clustered = (window * (_MEASURE * clustering / area)) @ window.T
         block = np.einsum("a,b,rs->arbs", bias[i], bias[i], clustered)
-        block[own, :, own] += scatter[i] + np.multiply.outer(dilution[i].sum(1), shot)
-        block[own, :, own] += np.multiply.outer(shape_noise[i], np.diag(1 / ring_area))
+        block[own, :, own] += scatter[i] + per_cluster[i, :, None] * structure
+        block[own, :, own] += shape_noise[i, :, None] * np.eye(annuli)
         result[i, :, :, i] = block
-    return result.reshape(z_bins * richness_bins * annuli, -1)
+    matrix = result.reshape(factor.size, -1)
+    return (matrix + matrix.T) / 2
 
 
 def _annulus_window(inner: Array, outer: Array) -> Array:
@@ -88,10 +96,9 @@ def _annulus_window(inner: Array, outer: Array) -> Array:
     return np.where(high < 0.01, (low**2 + high**2) / 16, 2 * integral / (high**2 - low**2))
 
 
-def _lens_spectrum(lenses: Lenses, weight: Array) -> Array:
-    """Limber's angular spectrum of unbiased lenses, whose fine redshifts have these weights."""
-    cosmology, z = lenses.cosmology, weight @ lenses.fine_z
-    radial = cosmology.comoving_distance(lenses.fine_z)
+def _lens_spectrum(cosmology: LinearCosmology, redshifts: Array, weight: Array) -> Array:
+    """Limber's angular spectrum of unbiased lenses, in the shell that matches their spread."""
+    z, radial = weight @ redshifts, cosmology.comoving_distance(redshifts)
     depth = np.sqrt(12 * weight @ (radial - weight @ radial) ** 2)
     distance = cosmology.transverse_distance(z)
     return cosmology.power(_MULTIPOLES / distance, z)[0] / (distance**2 * depth)
@@ -121,17 +128,3 @@ class _LineOfSight:
     def spectrum(self, source_weight: Array) -> Array:
         """The angular spectrum of the convergence, summed over slices with these weights."""
         return (self._kernel @ source_weight) ** 2 @ self._power
-
-
-def _mass_scatter(
-    model: StackedLensing, values: Values, lenses: Lenses, distances: Distances, weight: Array
-) -> Array:
-    """The covariance of single halos' profiles, summed over redshift with `weight`."""
-    profiles = model.profiles(values, lenses, distances, each_halo=True)
-    residual = profiles - lenses.weights[:, :, None] @ profiles
-    nodes = (lenses.weights[..., None] * residual).swapaxes(2, 3) @ residual
-    # The nearest node keeps the sum positive, which interpolation does not promise.
-    nearest = np.abs(lenses.fine_z[:, None] - lenses.z).argmin(1)
-    scatter = np.einsum("iaz,azrs->iars", weight @ np.eye(len(lenses.z))[nearest], nodes)
-    factor = model.distortion(values) * np.ones(scatter.shape[:3])
-    return scatter * factor[..., None] * factor[..., None, :]

@@ -32,14 +32,15 @@ class Projection:
     @classmethod
     def onto(cls, inner: Array, outer: Array, step: float) -> "Projection":
         """Project onto annuli, or circles if `inner` is `outer`; `step` is the grid's in ln r."""
-        # The grid starts inside any cluster's scale radius, where the density goes as 1 / r.
+        # The grid starts inside any cluster's scale radius, where r rho is nearly linear in r.
         start, end = min(inner.min() / 40, 0.005), max(10 * outer.max(), 30)
-        size, pad = math.ceil(math.log(end / start) / step) + 1, math.ceil(_PADDING / step)
+        size, pad = math.ceil(math.log(end / start) / step) + 4, math.ceil(_PADDING / step)
         r = start * np.exp(step * np.arange(-pad, size + pad))
         k = 1 / r[::-1]
 
         continued = np.eye(size, len(r), pad)
-        continued[0, :pad] = r[pad] / r[:pad]
+        along = (r[:pad] - r[pad]) / (r[pad + 1] - r[pad])
+        continued[:2, :pad] = np.array([1 - along, along]) * r[pad : pad + 2, None] / r[:pad]
         continued[-1, -pad:] = (r[-pad - 1] / r[-pad:]) ** 3
         # The bias makes FFTLog see r^2 rho, which falls off equally fast at both ends.
         to_fourier = fft.fht(continued * r**1.5, step, mu=0.5, bias=-0.5) * (2 * np.pi / k) ** 1.5
