@@ -4,13 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from ..aliases import Array, Values
-
-Edges = tuple[float, ...]
+from .cells import Edges, RichnessCells, richness_cells
 
 
 class MassRange(NamedTuple):
@@ -31,6 +30,11 @@ class Selection(ABC):
 
     Methods raise `UnphysicalError` for values at which the model is undefined.
     """
+
+    #: Whether observed richnesses are whole numbers.
+    integer_richness: ClassVar[bool] = False
+    #: Whether the model already holds projection, so that blends would count it twice.
+    includes_projection: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -53,9 +57,25 @@ class Selection(ABC):
         """The masses that reach `edges` at these redshifts. The default is safe but slow."""
         return MassRange(-math.inf, math.inf, 0.02)
 
-    def purity(self, values: Values, richness: Array, z: Array) -> Array:
-        """The fraction of detections that are halos, in the shape of `richness`."""
-        return np.ones_like(richness, dtype=float)
+    def purity(self, values: Values, richness: Array, z: Array, ln_mass: Array) -> Array | float:
+        """The fraction of detections that are halos. The arguments broadcast."""
+        return 1.0
+
+    def draw_with_blends(
+        self, values: Values, z: Array, ln_mass: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """`draw`, and which of the halos are blends."""
+        return self.draw(values, z, ln_mass, rng), np.zeros(len(z), dtype=bool)
+
+    def check_edges(self, edges: Edges) -> None:  # noqa: B027
+        """Raise `InputError` for richness bins that the model cannot fill."""
+
+    def check_bounds(self, values: Values, z_min: float, z_max: float) -> None:  # noqa: B027
+        """Raise `UnphysicalError` beyond bounds that forecasts may cross, as a fraction's 1."""
+
+    def split(self, edges: Edges) -> RichnessCells:
+        """Divide the bins into cells, for weights that depend on richness."""
+        return richness_cells(edges, self.integer_richness)
 
     @property
     def redshift_knots(self) -> tuple[float, ...]:

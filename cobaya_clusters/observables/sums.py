@@ -1,0 +1,98 @@
+"""The one sum over redshift and mass that gives every observable:
+
+X[i, a] = sum over z, M of volume(z) window[i](z) dn/dlnM(z, M) selection[a](z, M) f(z, M)
+"""
+
+import numpy as np
+
+from ..aliases import Array
+from ..halos.abundance import Halos
+from ..selection.cells import RichnessCells
+from .grids import HaloTable, RedshiftGrid
+
+#: The least density or count, so that an empty bin still has a logarithm and a ratio.
+TINY = 1e-200
+
+
+class BinSums:
+    """The sum at one point in parameter space.
+
+    The mass sums are done at the redshifts `z` and interpolated to the quadrature points `grid.z`.
+    When photo-z errors depend on richness, the richness axis of `selection`, `kernel` and the
+    results on `grid.z` runs over `cells`; results in bins always have the survey's shape.
+    """
+
+    def __init__(
+        self,
+        halos: Halos,
+        grid: RedshiftGrid,
+        table: HaloTable,
+        masses: slice,
+        selection: Array,
+        kernel: Array,
+        cells: RichnessCells | None,
+    ) -> None:
+        self.halos, self.grid, self.table, self.masses = halos, grid, table, masses
+        self.z, self.ln_mass = grid.nodes, table.ln_mass[masses]
+        self.selection = selection  #: (richness, z or 1, mass)
+        self.kernel = kernel  #: volume times window, ([richness,] slices, grid.z)
+        self.cells = cells
+        if halos.nuisance is not None:
+            selection = selection * halos.correction(self.ln_mass)
+        self._corrected = selection
+
+        at_nodes = np.vecdot(table.moments[..., masses], selection)
+        self._scales: tuple[Array, Array] | None = None
+        if grid.smooth:
+            # The abundance can fall by many decades, while its logarithm stays nearly quadratic.
+            # The cap stops the overshoot of a polynomial through values that have underflowed.
+            scale = np.maximum(at_nodes[0], TINY)
+            ln_scale = np.log(scale)
+            cap = np.maximum.reduce(ln_scale, axis=1, keepdims=True) + 2
+            self._scales = scale, np.exp(np.minimum(ln_scale @ grid.interpolation, cap))
+        #: Clusters per Mpc^3, and the same times their response to a mode, (2, richness, grid.z).
+        self.density = self._interpolate(at_nodes)
+        #: Counts and their response to the slice's mode, (2, slices, richness bins).
+        self.in_slices = self._integrate(self.density, kernel)
+        #: (z bins, richness bins)
+        self.counts = np.maximum(grid.survey.merge_slices(self.in_slices[0]), TINY)
+
+    def _interpolate(self, at_nodes: Array) -> Array:
+        if self._scales is None:
+            return at_nodes @ self.grid.interpolation
+        return (at_nodes / self._scales[0]) @ self.grid.interpolation * self._scales[1]
+
+    def _integrate(self, density: Array, kernel: Array) -> Array:
+        if self.cells is None:
+            return kernel @ density.mT
+        return self.cells.merge(np.vecdot(kernel, density[:, :, None]), axis=1).mT
+
+    def mass_weights(self) -> Array:
+        """Clusters per Mpc^3 from each mass, (richness, z, mass)."""
+        return self._corrected * self.table.moments[0, 0, :, self.masses]
+
+    def total_of_node_sums(self, at_nodes: Array, kernel: Array | None = None) -> Array:
+        """The redshift sum of (n, richness, z) mass sums, as (n, z bins, richness bins)."""
+        kernel = self.kernel if kernel is None else kernel
+        in_slices = self._integrate(self._interpolate(at_nodes), kernel)
+        return self.grid.survey.merge_slices(in_slices, axis=1)
+
+    def total(self, f: Array, kernel: Array | None = None) -> Array:
+        """X for `f` that broadcasts to (n, richness, z, mass), as (n, z bins, richness bins)."""
+        return self.total_of_node_sums(np.vecdot(f, self.mass_weights()), kernel)
+
+    def mean(self, f: Array) -> Array:
+        """The mean of f(z, mass) or f(mass) over each bin's clusters."""
+        return self.total(f.reshape(1, 1, -1, f.shape[-1]))[0] / self.counts
+
+    def mean_mass(self) -> Array:
+        return self.mean(self.table.peaks.mass[self.masses])
+
+    def mean_bias(self) -> Array:
+        return self.mean(self.table.bias[:, self.masses])
+
+    def radial_response(self) -> Array:
+        """Each slice's response to the density at each quadrature point, (slices, grid.z)."""
+        if self.cells is None:
+            return self.kernel * np.add.reduce(self.density[1])
+        return np.einsum("asn,an->sn", self.kernel, self.density[1])
