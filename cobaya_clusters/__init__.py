@@ -16,6 +16,8 @@ _HOMES = {
     "UnphysicalError": "errors",
     "Prediction": "prediction",
     "predict": "prediction",
+    "numerical_errors": "prediction",
+    "examples": "example_files",
     "mock": "mocks.survey",
     "validate": "validation.coverage",
     "fisher": "forecast.fisher",

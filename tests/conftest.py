@@ -21,3 +21,11 @@ def packages_path():
     if not (folder / "data").is_dir():
         pytest.skip("needs COBAYA_PACKAGES_PATH with the Planck, BAO and DES Y1 data")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep FastCAMB away from the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COBAYA_CLUSTERS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

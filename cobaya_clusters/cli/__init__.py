@@ -5,6 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 
 from ..errors import InputError, UnphysicalError
@@ -42,13 +43,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     from cobaya.log import LoggedError
     from cobaya.yaml import InputSyntaxError
 
-    # Cobaya logs to standard output unless the root logger has a handler, which would spoil JSON.
-    # Its errors are raised as well as logged, and are printed once, below.
+    # Cobaya logs to standard output, which is kept for the result. Given a handler for the stream
+    # that stands in, it adds none. Its errors are raised as well as logged, and are printed below.
     handler = logging.StreamHandler(sys.stderr)
     handler.addFilter(lambda record: record.levelno < logging.ERROR)
     logging.basicConfig(handlers=[handler], format="[%(name)s] %(message)s")
+    logging.getLogger("prior").setLevel(logging.ERROR)  # normalisation matters only to samplers
     try:
-        report = arguments.run(arguments)
+        with redirect_stdout(sys.stderr):
+            report = arguments.run(arguments)
     except (InputError, UnphysicalError, LoggedError, InputSyntaxError, OSError) as error:
         print(f"cobaya-clusters {arguments.command}: {error}", file=sys.stderr)
         return 2

@@ -4,6 +4,7 @@ import argparse
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -61,3 +62,14 @@ def add_point_arguments(parser: argparse.ArgumentParser) -> None:
         help="use this value in place of the parameter's fixed or reference value",
     )
     parser.add_argument("--likelihood", metavar="NAME", help="which cluster likelihood, if several")
+
+
+def binned_table(z_edges: Any, richness_edges: Any, columns: Mapping[str, Any]) -> str:
+    """A row for each bin of these (z bins, richness bins) arrays."""
+    bins = product(pairwise(z_edges), pairwise(richness_edges))
+    cells = zip(*(np.ravel(column).tolist() for column in columns.values()), strict=True)
+    rows = [
+        ("{:g}-{:g}".format(*z), "{:g}-{:g}".format(*richness), *row)
+        for (z, richness), row in zip(bins, cells, strict=True)
+    ]
+    return table(["z", "richness", *columns], rows)
