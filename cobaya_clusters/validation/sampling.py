@@ -40,12 +40,14 @@ def importance_sample(
 ) -> Samples:
     """Draw from `surrogate`, weigh by the real density and improve the surrogate, in rounds.
 
-    It stops at `wanted` effective samples. A first round of `pilot` points is only learned from.
+    It stops at `wanted` effective samples, or after the cost of `rounds` rounds; a point that is
+    ruled out costs nothing. A first round of `pilot` points is only learned from.
     """
     history: list[Evaluations] = []
     kept: list[tuple[Evaluations, Array]] = []
     evaluations, mixed = 0, True
-    for size in [pilot] * bool(pilot) + [None] * rounds:
+    budget = pilot + rounds * len(walkers.points)
+    for size in [pilot] * bool(pilot) + [None] * 5 * rounds:
         if history:
             surrogate = surrogate.refit(join(history[-3:]))
         walkers.move_to(surrogate)
@@ -61,8 +63,9 @@ def importance_sample(
         effective = effective_size(weights)
         if size is None and effective >= max(_USEFUL * len(weights), 10):
             kept.append((seen, weights * effective))
-            if sum(each.sum() for _, each in kept) >= wanted:
-                break
+        budget -= len(seen.points)
+        if budget <= 0 or sum(each.sum() for _, each in kept) >= wanted:
+            break
     kept = kept or [(seen, np.zeros(len(seen.points)))]
     parts, all_weights = zip(*kept, strict=True)
     return Samples(join(parts), np.concatenate(all_weights), surrogate, evaluations, mixed)

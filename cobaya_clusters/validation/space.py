@@ -19,12 +19,13 @@ class Space:
     def __init__(self, priors: Sequence[Any]) -> None:
         self.priors = priors
         levels = ndtr(np.linspace(-6, 6, 241))
-        quantiles = np.column_stack([prior.ppf(levels) for prior in priors])
+        quantiles = np.reshape([prior.ppf(levels) for prior in priors], (-1, len(levels))).T
         self.logarithmic = (quantiles[0] > 0) & (quantiles[-1] > 1.5 * quantiles[0])
         nodes = self.points(quantiles)
         heights = [p.logpdf(q) for p, q in zip(priors, quantiles.T, strict=True)]
         self._nodes = nodes.T.copy()
-        self._heights = (np.array(heights) + (nodes * self.logarithmic).T).clip(-1e3, 1e3)
+        jacobian = (nodes * self.logarithmic).T
+        self._heights = (np.reshape(heights, jacobian.shape) + jacobian).clip(-1e3, 1e3)
 
     def __len__(self) -> int:
         return len(self.priors)

@@ -24,24 +24,20 @@ class Evaluations(NamedTuple):
 
     points: Array
     log_density: Array
-    #: The predicted data vector, (points, data), and its covariance averaged over the points.
-    mean: Array | None = None
-    covariance: Array | None = None
+    mean: Array | None = None  # the predicted data vector, (points, data)
+    derived: Array | None = None  # (points, quantities)
+    covariance: Array | None = None  # of the data, averaged over some of the points
 
     def select(self, rows: Array) -> "Evaluations":
-        mean = None if self.mean is None else self.mean[rows]
-        return Evaluations(self.points[rows], self.log_density[rows], mean, self.covariance)
+        columns = [None if column is None else column[rows] for column in self[:-1]]
+        return Evaluations._make([*columns, self.covariance])
 
 
 def join(parts: Sequence[Evaluations]) -> Evaluations:
     """All the points, with the last part's covariance."""
-    means = [part.mean for part in parts if part.mean is not None]
-    return Evaluations(
-        np.concatenate([part.points for part in parts]),
-        np.concatenate([part.log_density for part in parts]),
-        np.concatenate(means) if means else None,
-        parts[-1].covariance,
-    )
+    fields = zip(*(part[:-1] for part in parts), strict=True)
+    columns = [None if each[0] is None else np.concatenate(each) for each in fields]
+    return Evaluations._make([*columns, parts[-1].covariance])
 
 
 def bank_degree(dimensions: int) -> int:
@@ -69,6 +65,8 @@ class PriorSurrogate:
     def refit(self, seen: Evaluations) -> "PriorSurrogate":
         basis = Basis(seen.points, 2)
         rest = seen.log_density - self.space.log_prior(seen.points)
+        if np.ptp(rest) < 0.05:
+            return PriorSurrogate(self.space)
         target = (rest - rest.max())[:, None]
         coefficients = ridge(basis(seen.points), target, _plausibility(seen))
         return PriorSurrogate(self.space, Polynomial(basis, coefficients))

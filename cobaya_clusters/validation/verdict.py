@@ -93,9 +93,11 @@ class Validation:
     names: tuple[str, ...]
     fits: Sequence[MockFit]
     data_points: int
-    #: False if a tested parameter had one true value. Its intervals may then cover too often,
-    #: and the prior may bias it, with nothing wrong; so only too low a coverage counts against it.
+    #: Whether the truths of all sampled parameters were drawn from a prior. If not, intervals may
+    #: cover too often and be off centre with nothing wrong, so only too low a coverage fails.
     from_prior: bool
+    #: Whether chi2 is at the truth. If the mocks lack a parameter, it is at a posterior sample.
+    chi2_at_truth: bool = True
 
     def column(self, field: str) -> Array:
         """A field of `MockFit` for every mock."""
@@ -128,7 +130,7 @@ class Validation:
         }
         chances = self.column("chi2_p")
         chances = chances[np.isfinite(chances)]
-        if len(chances):
+        if len(chances) and self.chi2_at_truth:
             tests["chi2: distribution"] = float(stats.kstest(chances, "uniform").pvalue)
             tests["chi2: mean"] = _shift_test(chances)
         return tests
