@@ -19,6 +19,7 @@ _HOMES = {
     "numerical_errors": "prediction",
     "examples": "example_files",
     "mock": "mocks.survey",
+    "mock_galaxies": "mocks.galaxies",
     "validate": "validation.coverage",
     "fisher": "forecast.fisher",
     "bias": "forecast.bias",
