@@ -94,7 +94,7 @@ class Outcomes:
     def chances(self, values: Values) -> tuple[Array, Array]:
         """The chance of being signal with this N_obs, and with any that the catalogue holds."""
         matrix = self.band.matrix(values, self.n_true)
-        completeness = min(values["completeness"], 1) * self._detectable
+        completeness = values["completeness"] * self._detectable
         anywhere = matrix.at_least(self.min_richness)
         return completeness * matrix.probability(self.n_obs), completeness * anywhere
 

@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from ..aliases import Array
 from ..errors import InputError
@@ -97,7 +98,11 @@ def maximise(
 
     Also returns the rows' scores, (rows, parameters), in units in which the covariance is one.
     """
-    named = Estimate(dict(start), np.eye(len(start))).named
+    # The search runs over the logit of the completeness, which often lies just below one.
+    bounded = np.array([name == "completeness" for name in start])
+
+    def named(vector: Array) -> dict[str, float]:
+        return dict(zip(start, np.where(bounded, expit(vector), vector).tolist(), strict=True))
 
     def rows(vector: Array) -> Array:
         return log_likelihood(named(vector))
@@ -107,6 +112,7 @@ def maximise(
         return -float(weights @ rows(vector)) - log_prior(named(vector))
 
     best, unit = np.array(list(start.values())), np.eye(len(start))
+    best[bounded] = logit(best[bounded])
     for _ in range(8):
         # Search in units of the errors, which the scores estimate better after each pass.
         scores = _derivatives(rows, best, 1e-3 * unit) / 1e-3
@@ -130,7 +136,8 @@ def maximise(
         )
     covariance = steps.T @ np.linalg.solve(curvature, steps)
     scores = _derivatives(rows, best, np.linalg.cholesky(covariance).T)
-    return Estimate(named(best), covariance), scores
+    slope = np.where(bounded, expit(best) * expit(-best), 1)
+    return Estimate(named(best), covariance * np.outer(slope, slope)), scores
 
 
 def goodness_of_fit(

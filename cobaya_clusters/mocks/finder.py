@@ -28,7 +28,7 @@ class Detections(NamedTuple):
 @dataclass(frozen=True)
 class CylinderFinder:
     radius: float = 1.0  # physical Mpc; the aperture of a cluster with 20 galaxies inside it
-    half_depth: float = 0.04  # of the cylinder, in z / (1 + z)
+    half_depth: float = 0.025  # of the cylinder, in z / (1 + z)
     min_luminosity: float = 1.5  # of a centre, in L*
     min_richness: int = 5
 
