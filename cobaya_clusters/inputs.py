@@ -73,7 +73,7 @@ def with_plain_camb(info: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_absent(data: Any) -> bool:
     file = data.get("file") if isinstance(data, Mapping) else data
-    return isinstance(file, str) and not Path(file).expanduser().exists()
+    return isinstance(file, str) and file != "sacc" and not Path(file).expanduser().exists()
 
 
 def build_model(info: Mapping[str, Any], *, only_clusters: bool = False) -> Model:
@@ -86,6 +86,11 @@ def build_model(info: Mapping[str, Any], *, only_clusters: bool = False) -> Mode
         for option in ("counts", "catalog"):
             if isinstance(options, dict) and _is_absent(options.get(option)):
                 options[option] = None
+        for option in ("mean_masses", "lensing"):
+            settings = options.get(option) if isinstance(options, dict) else None
+            if isinstance(settings, dict) and _is_absent(settings.get("data")):
+                absent = [key for key in ("data", "covariance") if _is_absent(settings.get(key))]
+                settings.update(dict.fromkeys(absent))
     if only_clusters and len(clusters) < len(info["likelihood"]):
         info["likelihood"] = {name: info["likelihood"][name] for name in clusters}
         info["likelihood"]["one"] = None  # takes the parameters of the others

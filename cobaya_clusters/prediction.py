@@ -1,12 +1,13 @@
 """What the model expects at one point."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from .aliases import Array
 from .components.cluster_counts import MAX_ACCURACY, ClusterCounts
+from .components.lensing import Lensing, Profiles
 from .inputs import Params, Source, cluster_likelihood, load_input, move_to, prepare
 
 #: The relative numerical error that the counts are meant to hold.
@@ -29,6 +30,7 @@ class Prediction:
     #: The model of each measurement beside the counts, flat, as the likelihood compares it.
     observables: Mapping[str, Array]
     sky_cells: int | None = None
+    lensing: Profiles | None = None  #: set by `predict`, if the likelihood has that option
 
     @property
     def errors(self) -> Array:
@@ -72,7 +74,11 @@ def predict(source: Source, params: Params = None, likelihood: str | None = None
     model, point = prepare(source, params)
     chosen = cluster_likelihood(model, likelihood)
     move_to(model, point)
-    return current_prediction(chosen)
+    result = current_prediction(chosen)
+    for each in chosen.observables:
+        if isinstance(each, Lensing):
+            result = replace(result, lensing=each.profiles(*chosen.current(), chosen.provider))
+    return result
 
 
 def numerical_errors(

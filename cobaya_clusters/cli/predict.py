@@ -25,6 +25,11 @@ def run(arguments: argparse.Namespace) -> Report:
     text = binned_table(result.z_edges, result.richness_edges, columns)
     text += f"\n\n{result.counts.sum():.6g} clusters in all. Masses are in Msun."
     data = {**vars(result), "errors": result.errors, "N_total": result.counts.sum()}
+    if (profiles := result.lensing) is not None:
+        data["lensing"] = vars(profiles)
+        columns = {f"{r:.4g}": profiles.signal[..., i] for i, r in enumerate(profiles.radii)}
+        text += f"\n\n{profiles.signal_label} at each {profiles.radius_label}:\n"
+        text += binned_table(result.z_edges, result.richness_edges, columns)
     if not arguments.check:
         return Report(text, data)
     errors = numerical_errors(*point)

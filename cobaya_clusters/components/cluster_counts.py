@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
+from cobaya.theory import Provider
 
 from .. import __version__
 from ..aliases import Array, Values
@@ -17,9 +19,14 @@ from ..halos.abundance import Halos
 from ..observables.model import ClusterModel, Observation
 from ..observables.sums import BinSums
 from ..options import number
+from ..statistics.gaussian import Gaussian
 from .counts_data import load_counts
 from .counts_statistic import CountsStatistic
-from .halo_mass_function import declared
+from .halo_mass_function import HaloMassFunction, declared
+from .lensing import Lensing
+from .lensing_settings import LensingSettings
+from .des_y1_files import with_installed_table
+from .mean_masses import MeanMasses, MeanMassSettings
 from .messages import LoggedInputError, logged
 from .model_options import MODEL_OPTIONS, model_parts, with_prefix
 from .observable import Observable
@@ -40,6 +47,12 @@ class ClusterCounts(Likelihood):
     sky_cells: Any
     counts: Any
     catalog: Any
+    sacc: Any
+    mask: Any
+    exclude: Any
+    mean_masses: Any
+    added_covariance: Any
+    covariance_order: Any
     selection: Any
     projection: Any
     photoz: Any
@@ -47,13 +60,18 @@ class ClusterCounts(Likelihood):
     purity: Any
     covariance: Any
     statistic: Any
+    lensing: Any
     prefix: Any
     accuracy: Any
 
     @classmethod
     def _parameter_labels(cls, options: Mapping[str, Any]) -> Mapping[str, str]:
         """The parameters that these options bring, without the prefix. Reads no data."""
-        return Observation(**model_parts(options)).parameters
+        labels = dict(Observation(**model_parts(options)).parameters)
+        masses = MeanMassSettings.of(options["mean_masses"])
+        for settings in filter(None, (masses, LensingSettings.of(options["lensing"]))):
+            labels |= settings.parameters
+        return labels
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = ()) -> Any:
@@ -64,21 +82,43 @@ class ClusterCounts(Likelihood):
         return defaults
 
     def initialize(self) -> None:
-        self._skip_data = False
+        self._skip_data = self._has_params = False
         self._prefix = self.prefix or ""
         with logged(self.log):
             parts = model_parts({option: getattr(self, option) for option in MODEL_OPTIONS})
-            data = load_counts(self, self.log)
+            options = self._data_options()
+            data = load_counts(options, self.log)
+            parts = with_installed_table(parts, self.packages_path)
             accuracy = number("accuracy", self.accuracy, above=0.999, at_most=MAX_ACCURACY)
             self.cluster_model = ClusterModel(data.survey, accuracy, **parts)
             self.counts_statistic = CountsStatistic(self.cluster_model, data, self.statistic)
-            self.observables = self._make_observables()
+            self.observables = self._make_observables(options)
             self._names = {self._prefix + name: name for name in self._parameter_labels(vars(self))}
         if warning := self.counts_statistic.sparse_bins_warning():
             self.mpi_warning(warning)
 
-    def _make_observables(self) -> list[Observable]:
-        return []
+    def _data_options(self) -> SimpleNamespace:
+        """A copy of the options, into which a data set can put its own files' contents."""
+        return SimpleNamespace(**{name: getattr(self, name) for name in _OPTIONS})
+
+    def _make_observables(self, options: SimpleNamespace) -> list[Observable]:
+        observables: list[Observable] = []
+        if masses := MeanMassSettings.of(options.mean_masses):
+            observables.append(MeanMasses(masses, self.counts_statistic.data, self.covariance_order))
+        if lensing := LensingSettings.of(options.lensing):
+            observables.append(Lensing(lensing, self.cluster_model))
+        return observables
+
+    def initialize_with_params(self) -> None:
+        self._has_params = True
+
+    def initialize_with_provider(self, provider: Provider) -> None:
+        super().initialize_with_provider(provider)
+        theory = provider.requirement_providers["halo_mass_function"]
+        with logged(self.log):
+            for observable in self.observables:
+                if isinstance(observable, MeanMasses) and isinstance(theory, HaloMassFunction):
+                    observable.check_definition(theory.fits.definition)
 
     def get_version(self) -> str:
         return __version__
@@ -86,7 +126,9 @@ class ClusterCounts(Likelihood):
     def get_requirements(self) -> list[tuple[str, Any]]:
         lightest = _LIGHTEST_EXACT_MASS / self.cluster_model.accuracy**3
         halos = {"z": [self.cluster_model.z_max], "min_mass": lightest}
-        others = [item for each in self.observables for item in each.requirements().items()]
+        # Asked for before Cobaya shares out the parameters, As would be ours and not CLASS's.
+        asking = self.observables if self._has_params else []
+        others = [item for each in asking for item in each.requirements().items()]
         return [("halo_mass_function", halos), *others]
 
     def get_can_provide_params(self) -> list[str]:
@@ -158,11 +200,20 @@ class ClusterCounts(Likelihood):
         return self.cluster_model.sums(halos, values), values
 
     def use_data(
-        self, counts: Array, catalog: Catalog | None, observables: Mapping[str, Array]
+        self,
+        counts: Array,
+        catalog: Catalog | None,
+        observables: Mapping[str, Array],
+        errors: Mapping[str, Gaussian] | None = None,
     ) -> None:
         """Fit these data, such as a mock's, in place of those that the options name."""
         data = replace(self.counts_statistic.data, counts=counts, catalog=catalog)
         self.counts_statistic = CountsStatistic(self.cluster_model, data, self.statistic)
         for observable in self.observables:
             observable.data = observables[observable.name]
+            if observable.errors is None and errors is not None:
+                observable.errors = errors[observable.name]
         self.must_provide()
+
+
+_OPTIONS = tuple(ClusterCounts.__annotations__)

@@ -2,7 +2,10 @@
 # A model is a name, or {model: name, setting: value}. Choosing it declares its parameters.
 
 # --- The survey. A bin holds its lower edge and not its upper one.
+# A number; or against redshift, {z: [...], area: [...]} or a file
 area_deg2: null
+# A HEALPix map of the footprint, for the sample variance and by default the area
+mask: null
 z_edges: null
 # The last may be .inf
 richness_edges: null
@@ -12,8 +15,16 @@ sky_cells: null
 # --- The data. Without any, the model can still predict, forecast and draw mocks.
 # One list for each redshift bin, or a file
 counts: null
-# A table with a row for each cluster
+# A table with a row for each cluster: a file, or {file, z_column, richness_column, cell_column,
+# hdu, skip_invalid}
 catalog: null
+# A SACC file, or {file, survey}; it gives the counts, the edges and the area
+sacc: null
+# Bins to leave out, by their edges: [{richness: [20, 30]}, {z: [0.5, 0.65], richness: [60, .inf]}]
+exclude: null
+# log10 of each bin's mean mass. A mapping, such as {units: Msun/h, data: FILE, errors: 0.05};
+# further keys are covariance, average, definition, calibration, cosmology and exclude
+mean_masses: null
 
 # --- The model
 # maxbcg, lognormal, mass_proxy, redmapper, or the import path of your own class
@@ -26,9 +37,18 @@ photoz: none
 completeness: none
 purity: none
 
+# --- Stacked lensing profiles in the same bins. A mapping that starts, for instance, with
+# {units: physical, assumed_cosmology: {Omega_m: 0.3, h: 0.7}, sources: {mean_z: 0.8}, data: FILE}
+lensing: null
+
 # --- The statistic
-# model (shot noise and sample variance, at each point), rozo07, or a file
+# model (shot noise and sample variance, at each point), rozo07, sacc, or a matrix or its file
 covariance: model
+# A matrix or its file, added to `covariance`
+added_covariance: null
+# Needed only if the rows of a binned file are out of order: whether its covariance follows
+# those `rows`, or the `bins`, with richness varying fastest
+covariance_order: null
 # compound, gaussian, poisson or unbinned; by default compound if the covariance is the model's,
 # and otherwise gaussian
 statistic: null

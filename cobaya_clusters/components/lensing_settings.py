@@ -25,7 +25,7 @@ _SOURCE_SLICES = 120
 
 
 def _is_none(value: Any) -> bool:
-    return value is None or value is False or str(value).lower() == "none"
+    return value is None or value is False or (isinstance(value, str) and value.lower() == "none")
 
 
 def _choose(option: str, value: Any, choices: Sequence[str]) -> None:
@@ -157,6 +157,10 @@ class LensingSettings:
         if self.weighting is not None:
             _choose("weighting", self.weighting, ["pairs", "clusters"])
 
+    @classmethod
+    def of(cls, option: Any) -> "LensingSettings | None":
+        return None if _is_none(option) else build("lensing", option, cls)
+
     @cached_property
     def _parts(self) -> dict[str, Any]:
         optional: dict[str, Any] = {
@@ -193,6 +197,7 @@ class LensingSettings:
         boost: Array | None,
         z_edges: Sequence[float],
         richness_edges: Sequence[float],
+        accuracy: float = 1.0,
     ) -> StackedLensing:
         assumed = None
         if not _is_none(self.assumed_cosmology):
@@ -222,6 +227,7 @@ class LensingSettings:
             sources=sources,
             assumed=assumed,
             weight_by_pairs=sources is not None and self.weighting != "clusters",
+            accuracy=accuracy,
             **self._parts,
         )
 

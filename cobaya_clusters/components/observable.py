@@ -15,6 +15,7 @@ class Observable(ABC):
     name: str  #: its option in `ClusterCounts`, and its key in predictions and mocks
     data: Array | None  #: flat, after any cuts
     errors: Gaussian | None
+    errors_remedy = "its covariance"  #: what a user must give if `errors_at` has none
 
     def requirements(self) -> dict[str, Any]:
         """What it needs from Cobaya's theories, beyond the halos."""
@@ -24,10 +25,14 @@ class Observable(ABC):
     def predict(self, sums: BinSums, values: Values, provider: Any) -> Array:
         """The model of `data`. Any dependence of the measurement on cosmology is put in here."""
 
+    def errors_at(self, sums: BinSums, values: Values, provider: Any) -> Gaussian | None:
+        """`errors`, which an observable may model at a forecast's or a mock's true point."""
+        return self.errors
+
     @abstractmethod
     def mock_paths(self, prefix: str) -> list[Path]:
         """The files that `write_mock` makes."""
 
     @abstractmethod
-    def write_mock(self, prefix: str, data: Array) -> None:
+    def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:
         """Save a mock `data` in the form that this observable's option reads."""

@@ -63,6 +63,7 @@ def read_measurement(
     z_edges: Sequence[float],
     richness_edges: Sequence[float],
     quantity: str,
+    cuts: tuple[float | None, float | None],
     *,
     radius_edges: Any = None,
     radii: Any = None,
@@ -70,7 +71,7 @@ def read_measurement(
     covariance: Any = None,
     boost: Any = None,
 ) -> Measurement:
-    """Read and cross-check the settings of `lensing` that have these names."""
+    """Read and cross-check the settings of `lensing` that have these names, and apply `cuts`."""
     stated, rows = _stated_annuli(radius_edges, radii), None
     if isinstance(data, Mapping):
         source = build("lensing: data", data, _Sacc)
@@ -91,26 +92,32 @@ def read_measurement(
         raise InputError("`lensing` needs `radius_edges`, or a `data` file that has them.")
     else:
         found = stated
-    _check_annuli(found, stated)
+    _check_radii(found)
 
     shape = (len(z_edges) - 1, len(richness_edges) - 1, len(found.inner))
     if data is not None and found.values is None:
         found = replace(found, values=_grid("data", data, shape))
-    if boost is not None:
-        if found.boost is not None:
-            raise InputError("`lensing: boost` is also a column of the data file. Keep one.")
-        found = replace(found, boost=_grid("boost", boost, shape))
-    if found.boost is not None and found.boost.min() < 0.5:
-        raise InputError(
-            f"`lensing: boost` has the value {found.boost.min():g}. Give 1 + B, the factor by "
-            "which member galaxies dilute the signal; it tends to 1 at large radii."
-        )
     if covariance is not None:
         found = replace(found, covariance=_covariance(covariance, shape, rows))
     if found.values is not None and found.covariance is None:
         raise InputError(
             "`lensing: data` needs a `covariance`, or a column `error` in its file. "
             "`cobaya-clusters mock` writes the model's."
+        )
+
+    # A mock's file has only the annuli inside the cuts, so the two are compared after cutting.
+    frame = stated or found
+    if boost is not None:
+        if found.boost is not None:
+            raise InputError("`lensing: boost` is also a column of the data file. Keep one.")
+        frame = replace(frame, boost=_grid("boost", boost, (*shape[:2], len(frame.inner))))
+    found, frame = found.between(*cuts), frame.between(*cuts)
+    _check_same_annuli(found, frame)
+    found = found if boost is None else replace(found, boost=frame.boost)
+    if found.boost is not None and found.boost.min() < 0.5:
+        raise InputError(
+            f"`lensing: boost` has the value {found.boost.min():g}. Give 1 + B, the factor by "
+            "which member galaxies dilute the signal; it tends to 1 at large radii."
         )
     return found
 
@@ -127,7 +134,7 @@ def _stated_annuli(radius_edges: Any, radii: Any) -> Measurement | None:
     return Measurement(r[:-1], r[1:]) if radii is None else Measurement(r, r)
 
 
-def _check_annuli(found: Measurement, stated: Measurement | None) -> None:
+def _check_radii(found: Measurement) -> None:
     if not _SMALLEST <= found.inner.min() <= found.outer.max() <= _LARGEST:
         raise InputError(
             f"`lensing`: the radii run from {found.inner.min():g} to {found.outer.max():g}, but "
@@ -135,7 +142,10 @@ def _check_annuli(found: Measurement, stated: Measurement | None) -> None:
         )
     if len(found.inner) > _MOST_ANNULI:
         raise InputError(f"`lensing` has {len(found.inner)} annuli; the limit is {_MOST_ANNULI}.")
-    if stated is not None and not (
+
+
+def _check_same_annuli(found: Measurement, stated: Measurement) -> None:
+    if not (
         len(stated.inner) == len(found.inner)
         and np.allclose([stated.inner, stated.outer], [found.inner, found.outer], 1e-3, 0)
     ):

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..aliases import Array
 from ..errors import InputError
-from .binned import _EDGE_NAMES, BinnedTable, assemble
+from .binned import EDGE_NAMES, BinnedTable, assemble
 from .tables import FilePath, read_table, write_table
 
 _INNER, _OUTER = ([f"{name}_{end}" for name in ("radius", "r")] for end in ("min", "max"))
@@ -37,7 +37,7 @@ def read_profiles(path: FilePath, option: str = "lensing: data") -> ProfileTable
     table = read_table(path, option)
     if not len(table):
         raise table.error("the table has no rows.")
-    *edges, inner, outer, value = table.locate(*_EDGE_NAMES, _INNER, _OUTER, _VALUE)
+    *edges, inner, outer, value = table.locate(*EDGE_NAMES, _INNER, _OUTER, _VALUE)
     bounds = np.column_stack([table.numbers(i, infinite=i == edges[-1]) for i in edges])
     radii = np.column_stack([table.numbers(inner), table.numbers(outer)])
     table.refuse(radii[:, 0] <= 0, inner, "is not positive. Annuli cannot start at the centre.")

@@ -25,6 +25,7 @@ from ..observables.model import ClusterModel
 from ..observables.sample_variance import background_modes
 from ..observables.sums import BinSums
 from ..observables.survey import Survey
+from ..statistics.gaussian import Gaussian
 from ..statistics.unbinned import fine_edges
 from .halos import HaloCells
 
@@ -40,6 +41,7 @@ class Mock:
     catalog: Mapping[str, Array]
     #: Each measurement beside the counts, flat: its model plus a draw of its errors.
     observables: Mapping[str, Array]
+    errors: Mapping[str, Gaussian]  #: from which those were drawn
     files: tuple[Path, ...] = ()
 
     @property
@@ -65,10 +67,12 @@ class SurveyDrawer:
         sums, self._values = likelihood.current()
         self._model = model = likelihood.cluster_model
         self._survey = survey = model.survey
-        self._observables = [
-            (each, each.predict(sums, self._values, likelihood.provider))
-            for each in likelihood.observables
-        ]
+        self._means, self._errors = {}, {}
+        for each in likelihood.observables:
+            point = sums, self._values, likelihood.provider
+            if (errors := each.errors_at(*point)) is None:
+                raise InputError(f"A mock of `{each.name}` needs {each.errors_remedy}.")
+            self._means[each.name], self._errors[each.name] = each.predict(*point), errors
         if likelihood.counts_statistic.name == "unbinned":  # it has a mode for each fine cell
             z_edges = fine_edges(survey.z_edges, survey.richness_edges, 0, False)[0]
             self._model = model = replace(model, survey=replace(survey, z_edges=z_edges))
@@ -107,12 +111,8 @@ class SurveyDrawer:
                 bar.update(min(len(z), total - bar.n))
         order = rng.permutation(sum(len(batch["z"]) for batch in batches))
         catalog = {name: np.concatenate([b[name] for b in batches])[order] for name in batches[0]}
-        observables = {}
-        for observable, mean in self._observables:
-            if observable.errors is None:
-                raise InputError(f"A mock of `{observable.name}` needs its covariance.")
-            observables[observable.name] = mean + observable.errors.draw(rng)
-        drawn = Mock(survey, np.empty(0), catalog, observables)
+        observables = {name: x + self._errors[name].draw(rng) for name, x in self._means.items()}
+        drawn = Mock(survey, np.empty(0), catalog, observables, self._errors)
         counts = drawn.rows.bin(survey.z_edges, survey.richness_edges).counts
         return replace(drawn, counts=counts.astype(int))
 
@@ -198,5 +198,5 @@ def mock(
         write_catalog(files[0], force=force, **drawn.catalog)
         write_binned(files[1], survey.z_edges, survey.richness_edges, drawn.counts, force=force)
         for each in chosen.observables:
-            each.write_mock(str(output), drawn.observables[each.name])
+            each.write_mock(str(output), drawn.observables[each.name], drawn.errors[each.name])
     return replace(drawn, files=tuple(files))

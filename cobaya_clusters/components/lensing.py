@@ -1,0 +1,108 @@
+"""The option `lensing` of `ClusterCounts`: stacked profiles beside the counts."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..aliases import Array, Values
+from ..cosmology.linear import LinearCosmology
+from ..data.lensing_measurement import SACC_TYPES, read_measurement
+from ..data.lensing_tables import write_profiles
+from ..errors import UnphysicalError
+from ..observables import lensing_noise
+from ..observables.lensing_geometry import UNITS, Distances
+from ..observables.model import ClusterModel
+from ..observables.sums import BinSums
+from ..statistics.gaussian import Gaussian
+from .lensing_settings import LensingSettings
+from .observable import Observable
+
+_DISTANCES = ("comoving_radial_distance", "angular_diameter_distance")
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """Predicted profiles inside the scale cuts, in the units of the input."""
+
+    radii: Array  #: the mean over each annulus
+    signal: Array  #: (z bins, richness bins, annuli)
+    covariance: Array | None  #: of the flattened signal: the given one, or else the model's
+    radius_label: str
+    signal_label: str
+
+
+class Lensing(Observable):
+    """Flat vectors run over redshift, richness and, fastest, the annuli inside the scale cuts."""
+
+    name = "lensing"
+    errors_remedy = "a `covariance`, or `radius_edges` and `sources` with their `density_arcmin2`"
+
+    def __init__(self, settings: LensingSettings, clusters: ClusterModel) -> None:
+        self._edges = edges = clusters.survey.z_edges, clusters.survey.richness_edges
+        keys = ("radius_edges", "radii", "data", "covariance", "boost")
+        given = {key: getattr(settings, key) for key in keys}
+        cuts = settings.min_radius, settings.max_radius
+        used = read_measurement(*edges, settings.quantity, cuts, **given)
+        self.model = settings.model(used.inner, used.outer, used.boost, *edges, clusters.accuracy)
+        self.data = None if used.values is None else used.values.ravel()
+        self.errors = None if used.covariance is None else Gaussian(used.covariance)
+        self._noise = settings.source_settings.noise if settings.source_settings else None
+
+        self.shape = (*clusters.survey.shape, len(used.inner))
+        self.radii = used.radii
+        self.sacc_type = SACC_TYPES[settings.quantity]
+        self.sacc_radii = np.array([used.inner, used.outer, used.radii])
+        length, density = UNITS[settings.units]
+        self.radius_label = f"R [{length}]"
+        self.signal_label = (
+            "reduced shear" if self.model.reduced_shear else f"DeltaSigma [{density}]"
+        )
+
+        self._z = np.empty(0)
+        if self.model.sources is not None:
+            top = max(self.model.sources.edges[-1], clusters.z_max)
+            self._z = np.expm1(np.linspace(0, np.log1p(top + 0.01), 24)).round(4)
+
+    def requirements(self) -> dict[str, Any]:
+        return {name: {"z": self._z.tolist()} for name in _DISTANCES if self._z.size}
+
+    # Only a cosmology that is the provider's current one is ever new to this cache.
+    @lru_cache(maxsize=8)  # noqa: B019
+    def _distances(self, cosmology: LinearCosmology, provider: Any) -> Distances | None:
+        if not self._z.size:
+            return None
+        radial, angular = (getattr(provider, f"get_{name}")(self._z) for name in _DISTANCES)
+        if not (np.all(np.diff(radial) > 0) and np.all(angular[1:] > 0)):
+            raise UnphysicalError("The distances to the sources are not defined.")
+        return Distances(cosmology.h, self._z, radial, angular * (1 + self._z))
+
+    def predict(self, sums: BinSums, values: Values, provider: Any) -> Array:
+        distances = self._distances(sums.halos.cosmology, provider)
+        return self.model.signal(values, sums, distances).ravel()
+
+    def errors_at(self, sums: BinSums, values: Values, provider: Any) -> Gaussian | None:
+        """The given covariance; or else the model's, if the sources' density and annuli are."""
+        distances = self._distances(sums.halos.cosmology, provider)
+        has_area = (self.model.outer > self.model.inner).all()
+        if self.errors is not None or self._noise is None or distances is None or not has_area:
+            return self.errors
+        return Gaussian(lensing_noise.covariance(self.model, self._noise, values, sums, distances))
+
+    def profiles(self, sums: BinSums, values: Values, provider: Any) -> Profiles:
+        signal = self.predict(sums, values, provider).reshape(self.shape)
+        errors = self.errors_at(sums, values, provider)
+        covariance = None if errors is None else errors.covariance.copy()
+        return Profiles(self.radii.copy(), signal, covariance, self.radius_label, self.signal_label)
+
+    @staticmethod
+    def mock_paths(prefix: str) -> list[Path]:
+        return [Path(f"{prefix}_lensing.csv"), Path(f"{prefix}_lensing_covariance.txt")]
+
+    def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:
+        table, covariance = self.mock_paths(prefix)
+        annuli = self.model.inner, self.model.outer
+        write_profiles(table, *self._edges, *annuli, data.reshape(self.shape), force=True)
+        np.savetxt(covariance, errors.covariance)
