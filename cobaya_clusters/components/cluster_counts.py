@@ -22,10 +22,10 @@ from ..options import number
 from ..statistics.gaussian import Gaussian
 from .counts_data import load_counts
 from .counts_statistic import CountsStatistic
+from .des_y1_files import with_installed_table
 from .halo_mass_function import HaloMassFunction, declared
 from .lensing import Lensing
 from .lensing_settings import LensingSettings
-from .des_y1_files import with_installed_table
 from .mean_masses import MeanMasses, MeanMassSettings
 from .messages import LoggedInputError, logged
 from .model_options import MODEL_OPTIONS, model_parts, with_prefix
@@ -104,7 +104,9 @@ class ClusterCounts(Likelihood):
     def _make_observables(self, options: SimpleNamespace) -> list[Observable]:
         observables: list[Observable] = []
         if masses := MeanMassSettings.of(options.mean_masses):
-            observables.append(MeanMasses(masses, self.counts_statistic.data, self.covariance_order))
+            observables.append(
+                MeanMasses(masses, self.counts_statistic.data, self.covariance_order)
+            )
         if lensing := LensingSettings.of(options.lensing):
             observables.append(Lensing(lensing, self.cluster_model))
         return observables

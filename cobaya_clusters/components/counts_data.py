@@ -1,18 +1,33 @@
 """The options of `ClusterCounts` that describe the survey and its measured counts."""
 
 import logging
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..aliases import Array
-from ..data.binned import read_binned
+from ..data.binned import BinnedTable, read_binned
 from ..data.catalog import Catalog, read_catalog
-from ..data.covariance import read_covariance
+from ..data.covariance import check_covariance, read_matrix
+from ..data.sacc_files import COUNTS, SaccFile, read_sacc
 from ..errors import InputError
-from ..observables.survey import Survey
-from ..options import numbers
+from ..observables.survey import MAX_SKY_CELLS, Survey
+from ..options import build, number, numbers, unknown
+from .bin_options import covariance_order, is_file, kept_bins
+from .footprint import make_survey
+
+_NO_CORRELATION = 1e-4
+
+
+@dataclass(frozen=True)
+class _SaccOptions:
+    file: str
+    survey: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +39,9 @@ class CountsData:
     covariance: str | Array = "model"
     added_covariance: Array | None = None  #: added to the model's
     used: Array | None = None  #: flat, False for the bins that are cut out
+    #: The second block of a `covariance` that holds the counts and then the log masses.
+    mass_covariance: Array | None = None
+    sacc: SaccFile | None = None
 
 
 def _inline_counts(value: Any, survey: Survey) -> Array:
@@ -48,23 +66,115 @@ def _inline_counts(value: Any, survey: Survey) -> Array:
 
 def load_counts(options: Any, log: logging.Logger) -> CountsData:
     """Read the survey and its data from a likelihood's options."""
-    if options.counts is not None and options.catalog is not None:
-        raise InputError("Give `counts` or `catalog`, not both.")
-    edges, cells = (options.z_edges, options.richness_edges), options.sky_cells
-    counts = catalog = None
-    if isinstance(options.counts, str):
-        table = read_binned(options.counts, cells=cells)
+    given = [name for name in ("counts", "catalog", "sacc") if getattr(options, name) is not None]
+    if len(given) > 1:
+        raise InputError(f"Give `{given[0]}` or `{given[1]}`, not both.")
+    edges = options.z_edges, options.richness_edges
+    cells, area = options.sky_cells, options.area_deg2
+    table = counts = catalog = sacc = None
+    if options.sacc is not None:
+        sacc = _read_sacc(options, log)
+        table = sacc.block(COUNTS).table
+        area = sacc.area_deg2 if area is None else area
+    elif is_file(options.counts):
+        table = read_binned(
+            options.counts,
+            cells=cells and int(number("sky_cells", cells, above=0, at_most=MAX_SKY_CELLS)),
+        )
+    if table is not None:
         table.check_edges(*edges)
-        edges, counts = (table.z_edges, table.richness_edges), table.values
-    survey = Survey.checked(*edges, options.area_deg2, sky_cells=cells)
+        edges = table.z_edges, table.richness_edges
+    survey = make_survey(*edges, area, options.mask, cells, log)
     if options.catalog is not None:
         whole = read_catalog(options.catalog, survey.sky_cells)
         binned = whole.bin(survey.z_edges, survey.richness_edges)
-        log.info("%s", binned.summary())
+        if not binned.counts.any():
+            log.warning("The catalogue has no cluster in any bin. Are the columns the right ones?")
+        log.info("Catalogue: %s", binned.summary())
         counts, catalog = binned.counts, whole.inside(survey.z_edges, survey.richness_edges)
-    elif options.counts is not None:
-        counts = _inline_counts(options.counts if counts is None else counts, survey)
-    covariance = options.covariance
-    if covariance not in ("model", "rozo07"):
-        covariance = read_covariance(covariance, survey.shape[0] * survey.shape[1])
-    return CountsData(survey, counts, catalog, covariance)
+    elif given:
+        counts = _inline_counts(options.counts if table is None else table.values, survey)
+
+    used = kept_bins("exclude", options.exclude, survey)
+    if not used.all():
+        log.info("%d of the %d bins are excluded.", (~used).sum(), used.size)
+    covariance, added = options.covariance, None
+    if options.added_covariance is not None:
+        added = _matrix("added_covariance", options, table, used, definite=False)
+    mass_covariance = None
+    if isinstance(covariance, str) and covariance == "sacc":
+        if sacc is None:
+            raise InputError("`covariance: sacc` needs a file in `sacc`.")
+        covariance = sacc.covariance(sacc.block(COUNTS), used=used)
+    elif not (isinstance(covariance, str) and covariance in ("model", "rozo07")):
+        covariance = _matrix("covariance", options, table, used, definite=True)
+        if len(covariance) > used.size:
+            covariance, mass_covariance = independent_blocks(covariance, "`covariance`")
+    if added is not None and not isinstance(covariance, str):
+        covariance, added = covariance + added, None
+    return CountsData(
+        survey,
+        counts,
+        catalog,
+        covariance,
+        added,
+        None if used.all() else used,
+        mass_covariance,
+        sacc,
+    )
+
+
+def _read_sacc(options: Any, log: logging.Logger) -> SaccFile:
+    settings = options.sacc if isinstance(options.sacc, Mapping) else {"file": options.sacc}
+    chosen = build("sacc", settings, _SaccOptions)
+    if options.sky_cells is not None:
+        raise InputError("A SACC file has no `sky_cells`. Give `counts` or `catalog`.")
+    sacc = read_sacc(chosen.file, chosen.survey)
+    held = ", ".join(f"{len(points)} {name}" for name, points in sacc.points.items())
+    log.info(
+        "%s holds %s, on %g square degrees. `sacc` takes the counts; the rest and its covariance "
+        "are used only where `mean_masses`, `lensing` or `covariance` ask for them.",
+        *(sacc.path, held, sacc.area_deg2),
+    )
+    area = options.area_deg2
+    if isinstance(area, Real) and not math.isclose(area, sacc.area_deg2, rel_tol=1e-3):
+        raise InputError(
+            f"{sacc.path}: its area, {sacc.area_deg2:g}, disagrees with `area_deg2`, {area:g}. "
+            "Leave `area_deg2` out, or correct the file."
+        )
+    return sacc
+
+
+def _matrix(
+    option: str, options: Any, table: BinnedTable | None, used: Array, *, definite: bool
+) -> Array:
+    """A covariance in the order of the flattened bins; a whole one may go on to the masses."""
+    value = getattr(options, option)
+    if definite and isinstance(value, str) and value.isalnum() and not Path(value).exists():
+        raise unknown("`covariance` (nor is it a file)", value, ("model", "rozo07", "sacc"))
+    matrix, place = read_matrix(value, option)
+    order = covariance_order(table, options.covariance_order, used.size)
+    fitted = used[np.argsort(order)]
+    if definite and options.mean_masses is not None and matrix.shape[:1] == (2 * used.size,):
+        # The masses' block is checked with their own cuts.
+        order, fitted = np.r_[order, order + used.size], np.r_[fitted, np.zeros_like(fitted)]
+        check_covariance(matrix, place, fitted.size, used=fitted)
+        return matrix[np.ix_(order, order)]
+    matrix = check_covariance(matrix, place, fitted.size, definite=definite, used=fitted)
+    return matrix[np.ix_(order, order)]
+
+
+def independent_blocks(matrix: Array, place: str) -> tuple[Array, Array]:
+    """Split the covariance of the counts followed by the masses."""
+    size = len(matrix) // 2
+    variance = np.abs(matrix.diagonal())
+    linked = np.maximum(np.abs(matrix[:size, size:]), np.abs(matrix[size:, :size].T))
+    linked = linked > _NO_CORRELATION * np.sqrt(np.outer(variance[:size], variance[size:]))
+    if linked.any():
+        i, j = np.argwhere(linked)[0] + 1
+        raise InputError(
+            f"{place} correlates count {i} with mass {j}, but counts and masses are fitted as "
+            "independent. If that is acceptable, set those entries to zero."
+        )
+    counts = matrix[:size, :size]
+    return (counts + counts.T) / 2, matrix[size:, size:]

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..aliases import Array
 from ..errors import InputError
+from ..options import numbers
 from .tables import DataTable, FilePath, Names, read_table, write_table
 
 COUNT_NAMES = ("value", "counts", "count", "n", "nc", "n_clusters")
-_EDGE_NAMES = [
+EDGE_NAMES = [
     [f"{name}{joint}{end}" for name in names for joint in ("_", "") for end in ends]
     for names in (("z", "redshift"), ("richness", "lambda"))
     for ends in (("min", "lo", "low"), ("max", "hi", "high"))
@@ -44,10 +45,11 @@ class BinnedTable:
         ):
             if given is None:
                 continue
-            if len(given) != len(own) or not np.allclose(given, own, _EDGE_TOLERANCE, 0):
+            edges = numbers(option, given)
+            if edges.shape != (len(own),) or not np.allclose(edges, own, _EDGE_TOLERANCE, 0):
                 raise InputError(
                     f"{self.path}: its edges {list(own)} disagree with `{option}`, "
-                    f"{[float(edge) for edge in given]}. Make them the same, or leave "
+                    f"{edges.tolist()}. Make them the same, or leave "
                     f"`{option}` out if a file of counts supplies them."
                 )
 
@@ -58,11 +60,12 @@ def read_binned(
     *,
     value: Names = COUNT_NAMES,
     cells: int | None = None,
-    non_negative: bool = True,
+    counts: bool = True,
 ) -> BinnedTable:
     """Read rows of z_min, z_max, richness_min, richness_max and `value`, in any order.
 
     With `cells`, a column `cell` (the first, if there is no header) numbers the sky cells.
+    Values that are not `counts` may be negative, and NaN where they are missing.
     """
     table = read_table(path, option)
     if not len(table):
@@ -70,11 +73,11 @@ def read_binned(
     if not cells and table.has("cell"):
         raise table.error("it has a column 'cell'. Set `sky_cells` to the number of cells.")
     *cell_index, z_min, z_max, low, high, value_index = table.locate(
-        *(["cell"] if cells else []), *_EDGE_NAMES, value
+        *(["cell"] if cells else []), *EDGE_NAMES, value
     )
     bounds = [table.numbers(index, infinite=index == high) for index in (z_min, z_max, low, high)]
-    values = table.numbers(value_index)
-    if non_negative:
+    values = table.numbers(value_index) if counts else table.raw_numbers(value_index).astype(float)
+    if counts:
         table.refuse(
             values < 0,
             value_index,
@@ -160,6 +163,19 @@ def _tidy(edge: float) -> float:
     return short if np.isclose(short, edge, 10.0**-_EDGE_DIGITS, 0) else float(edge)
 
 
+def edge_columns(
+    z_edges: Sequence[float], richness_edges: Sequence[float], i: Array, a: Array
+) -> dict[str, Array]:
+    """The four edges of rows that are in the redshift bins `i` and the richness bins `a`."""
+    z, richness = np.array(z_edges, dtype=float), np.array(richness_edges, dtype=float)
+    return {
+        "z_min": z[i],
+        "z_max": z[i + 1],
+        "richness_min": richness[a],
+        "richness_max": richness[a + 1],
+    }
+
+
 def write_binned(
     path: FilePath,
     z_edges: Sequence[float],
@@ -174,9 +190,7 @@ def write_binned(
     `others` are further columns of the same shape.
     """
     *cell, i, a = np.indices(np.shape(values)).reshape(np.ndim(values), -1)
-    z, richness = np.array(z_edges, dtype=float), np.array(richness_edges, dtype=float)
     columns = {"cell": cell[0]} if cell else {}
-    columns |= {"z_min": z[i], "z_max": z[i + 1]}
-    columns |= {"richness_min": richness[a], "richness_max": richness[a + 1]}
+    columns |= edge_columns(z_edges, richness_edges, i, a)
     columns |= {name: np.ravel(grid) for name, grid in {"value": values, **others}.items()}
     return write_table(path, columns, force=force)

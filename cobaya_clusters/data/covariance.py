@@ -22,13 +22,18 @@ def read_covariance(
 
     A matrix that is to be added to another need only be semi-definite: `definite=False`.
     """
+    return check_covariance(*read_matrix(source, option), size, definite=definite)
+
+
+def read_matrix(source: Any, option: str) -> tuple[Array, str]:
+    """An unchecked matrix, and what messages should call it."""
     if not isinstance(source, str | os.PathLike):
-        return check_covariance(numbers(option, source), f"`{option}`", size, definite=definite)
+        return numbers(option, source), f"`{option}`"
     file = existing_file(source, option)
-    return check_covariance(_read_matrix(file, option), str(file), size, definite=definite)
+    return _from_file(file, option), str(file)
 
 
-def _read_matrix(file: Path, option: str) -> Array:
+def _from_file(file: Path, option: str) -> Array:
     try:
         if file.suffix.lower() == ".npy":
             return np.load(file).astype(float)
@@ -43,9 +48,17 @@ def _read_matrix(file: Path, option: str) -> Array:
 
 
 def check_covariance(
-    matrix: Array, place: str, size: int | None = None, *, definite: bool = True
+    matrix: Array,
+    place: str,
+    size: int | None = None,
+    *,
+    definite: bool = True,
+    used: Array | None = None,
 ) -> Array:
-    """`matrix` with its rounding asymmetry removed, or an error that starts with `place`."""
+    """`matrix` with its rounding asymmetry removed, or an error that starts with `place`.
+
+    Rows that are not `used` need only be finite.
+    """
     size = size or (len(matrix) if matrix.ndim else 1)
     if matrix.shape != (size, size):
         shape = " x ".join(map(str, matrix.shape)) or "a single number"
@@ -56,7 +69,8 @@ def check_covariance(
     if not np.isfinite(matrix).all():
         i, j = np.argwhere(~np.isfinite(matrix))[0]
         raise InputError(f"{place}: row {i + 1}, column {j + 1} is {matrix[i, j]}, not a number.")
-    variance = np.diag(matrix)
+    fitted = matrix if used is None else np.where(np.outer(used, used), matrix, np.eye(size))
+    variance = np.diag(fitted)
     kind = "positive definite" if definite else "positive semi-definite"
     if (bad := variance <= 0 if definite else variance < 0).any():
         i = np.argmax(bad)
@@ -65,7 +79,7 @@ def check_covariance(
             f"{variance[i]:g}."
         )
     sigma = np.sqrt(np.where(variance > 0, variance, 1))
-    correlation = matrix / np.outer(sigma, sigma)
+    correlation = fitted / np.outer(sigma, sigma)
     asymmetry = np.abs(correlation - correlation.T)
     if asymmetry.max() > _ROUNDING:
         i, j = np.unravel_index(np.argmax(asymmetry), matrix.shape)

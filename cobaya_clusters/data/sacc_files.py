@@ -23,6 +23,8 @@ from .tables import FilePath, existing_file, new_file
 COUNTS = "cluster_counts"
 #: The mean of log10(M / Msun), which is not the logarithm of the mean mass.
 MEAN_LOG_MASS = "cluster_mean_log_mass"
+#: That logarithm, for which SACC has no standard name.
+LOG_MEAN_MASS = "cluster_log_mean_mass"
 _MAX_LOG_RICHNESS = 6
 
 
@@ -49,14 +51,15 @@ class SaccFile:
     points: Mapping[str, list[tuple[int, float, dict[str, Any]]]]
     full_covariance: Array | None
 
-    def block(self, data_type: str) -> SaccBlock:
+    def block(self, data_type: str, *, gaps: bool = False) -> SaccBlock:
+        """With `gaps`, values may be NaN."""
         if data_type not in self.points:
             raise InputError(
                 f"{self.path}: no {data_type} points. It has: {', '.join(self.points)}."
             )
         places, values, tracers = zip(*self.points[data_type], strict=True)
         index, value = np.array(places), np.array(values, dtype=float)
-        bad = ~np.isfinite(value) | ((value < 0) & (data_type == COUNTS))
+        bad = (~np.isfinite(value) & (not gaps)) | ((value < 0) & (data_type == COUNTS))
         if bad.any():
             raise InputError(
                 f"{self.path}: data point {index[bad][0]} ({data_type}) is {value[bad][0]:g}. "
@@ -88,13 +91,13 @@ class SaccFile:
         )
         return SaccBlock(table, index[rows], None if radii is None else radii.T)
 
-    def covariance(self, *blocks: SaccBlock, definite: bool = True) -> Array:
+    def covariance(self, *blocks: SaccBlock, used: Array | None = None) -> Array:
         """The covariance of these blocks, one after another, each with its last axis fastest."""
         if self.full_covariance is None:
             raise InputError(f"{self.path}: the file has no covariance. Give one in the input.")
         index = np.concatenate([block.index.ravel() for block in blocks])
         matrix = self.full_covariance[np.ix_(index, index)]
-        return check_covariance(matrix, str(self.path), definite=definite)
+        return check_covariance(matrix, str(self.path), used=used)
 
     def _bounds(self, tracers: Sequence[Any], kind: str, data_type: str, *more: str) -> Array:
         if not all(kind in each for each in tracers):

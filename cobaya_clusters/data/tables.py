@@ -244,7 +244,7 @@ def _read_fits(file: Path, hdu: int | str | None) -> Any:
         tables = [i for i, h in enumerate(hdus) if isinstance(h, fits.BinTableHDU | fits.TableHDU)]
         if hdu is None and len(tables) != 1:
             listed = ", ".join(f"{i} ({hdus[i].name})" for i in tables)
-            choose = f"several tables: {listed}. Choose one with `hdu`."
+            choose = f"several tables: {listed}. Choose one with `hdu`; a SACC file goes in `sacc`."
             raise InputError(f"{file}: the FITS file has {choose if tables else 'no table.'}")
         chosen = tables[0] if hdu is None else hdus.index_of(hdu)
         if chosen not in tables:

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..aliases import Array, Values
-from ..errors import UnphysicalError
+from ..errors import InputError, UnphysicalError
 from ..options import number
 from .base import Edges, MassRange, Selection
 from .redmapper_response import MAX_TRUE_RICHNESS, Response
 from .redmapper_table import ProjectionTable, read_projection_table
 
+#: Stands for the table of the DES Y1 release, which the likelihood finds among Cobaya's packages.
+DES_Y1_TABLE = "des_y1"
 # Far beyond any fit; it bounds the number of tables that a wandering chain can ask for.
 _MAX_SCATTER = 3.0
 # The width in ln M that resolves the step at Mmin, when halos that light reach the bins.
@@ -44,13 +46,23 @@ class RedMaPPer(Selection):
 
     includes_projection = True
 
-    projection_table: str
+    projection_table: str = DES_Y1_TABLE
     pivot_z: float = 0.45
-    table: ProjectionTable = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         number("selection: pivot_z", self.pivot_z, above=-1)
-        object.__setattr__(self, "table", read_projection_table(str(self.projection_table)))
+
+    @cached_property
+    def table(self) -> ProjectionTable:
+        return read_projection_table(str(self.projection_table))
+
+    def check_edges(self, edges: Edges) -> None:
+        richest = self.table.at(self.table.z, np.array(MAX_TRUE_RICHNESS)).mu.min()
+        if edges[-2] > richest:
+            raise InputError(
+                f"`richness_edges` has a bin from {edges[-2]:g} up, but `selection: redmapper` "
+                f"ends at an observed richness of about {richest:.0f}. Merge the last bins."
+            )
 
     @property
     def parameters(self) -> Mapping[str, str]:
