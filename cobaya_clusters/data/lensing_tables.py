@@ -8,7 +8,7 @@ import numpy as np
 
 from ..aliases import Array
 from ..errors import InputError
-from .binned import EDGE_NAMES, BinnedTable, assemble
+from .binned import EDGE_NAMES, BinnedTable, assemble, edge_columns
 from .tables import FilePath, read_table, write_table
 
 _INNER, _OUTER = ([f"{name}_{end}" for name in ("radius", "r")] for end in ("min", "max"))
@@ -84,9 +84,7 @@ def write_profiles(
 ) -> Path:
     """Write `values`, (z, richness, annuli), and `others` of that shape, for `read_profiles`."""
     i, a, r = np.indices(values.shape).reshape(3, -1)
-    z, richness = np.array(z_edges, dtype=float), np.array(richness_edges, dtype=float)
-    columns = {"z_min": z[i], "z_max": z[i + 1]}
-    columns |= {"richness_min": richness[a], "richness_max": richness[a + 1]}
+    columns = edge_columns(z_edges, richness_edges, i, a)
     columns |= {"radius_min": inner[r], "radius_max": outer[r]}
     columns |= {name: np.ravel(grid) for name, grid in {"value": values, **others}.items()}
     return write_table(path, columns, force=force)
