@@ -389,7 +389,9 @@ def test_model_errors_are_within_a_factor_two_of_des_y1(halos, des_folder):
     sums = clusters().sums(halos, VALUES)
     model = lensing(DES_EDGES[4:], sources={"mean_z": 0.7}, two_halo="max")
     ours = np.diag(covariance(model, Noise(6.3, 0.27), VALUES, sums, distances_of(TRUE)))
-    published = np.einsum("iarr->iar", read_des_y1_lensing(des_folder)["covariance"])[..., 4:]
+    published = np.einsum("iarr->iar", read_des_y1_lensing(des_folder)["profiles_covariance"])[
+        ..., 4:
+    ]
     observed = np.loadtxt(next(des_folder.glob("NC_*")))[:, 4].reshape(3, 4)
     ratio = np.sqrt(ours.reshape(3, 4, -1) * (sums.counts / observed)[..., None] / published)
     print("model over published errors:", ratio.min(), ratio.max())
@@ -406,12 +408,12 @@ def test_des_y1_profiles_give_the_published_masses(halos, des_folder):
     def residuals(x, i, a, model, whitening):
         values = {"lensing_c": x[1], "miscentring_fraction": x[2], "miscentring_scale_h": x[3]}
         signal = one_halo(model, halos, 10 ** x[0], mean_z[i, a], values) * x[4]
-        difference = signal / des["boost"][i, a, 4:] - des["data"][i, a, 4:]
+        difference = signal / des["boost"][i, a, 4:] - des["profiles"][i, a, 4:]
         return np.r_[whitening @ difference, (x[2:] - prior) / width]
 
     masses = np.zeros((3, 4))
     for i, a in np.ndindex(3, 4):
-        whitening = np.linalg.inv(np.linalg.cholesky(des["covariance"][i, a, 4:, 4:]))
+        whitening = np.linalg.inv(np.linalg.cholesky(des["profiles_covariance"][i, a, 4:, 4:]))
         arguments = i, a, replace(model, richness=np.array([24, 36, 51.5, 80])[a:]), whitening
         masses[i, a] = least_squares(
             residuals, [14.4, 5, *prior], diff_step=1e-4, args=arguments

@@ -108,7 +108,7 @@ class ClusterCounts(Likelihood):
                 MeanMasses(masses, self.counts_statistic.data, self.covariance_order)
             )
         if lensing := LensingSettings.of(options.lensing):
-            observables.append(Lensing(lensing, self.cluster_model))
+            observables.append(Lensing(lensing, self.cluster_model, self.counts_statistic.data))
         return observables
 
     def initialize_with_params(self) -> None:

@@ -9,6 +9,7 @@ from cobaya.log import get_logger
 
 from ..aliases import Values
 from ..data.des_y1 import read_des_y1
+from ..data.des_y1_lensing import read_des_y1_lensing
 from ..data.download import GITHUB, download, missing
 from ..errors import InputError
 from ..halos.abundance import Halos
@@ -76,7 +77,10 @@ class DESY1(ClusterCounts):
         return defaults
 
     def _data_options(self) -> SimpleNamespace:
-        bins, published = read_des_y1(installed_folder(self.packages_path))
+        folder = installed_folder(self.packages_path)
+        bins, published = read_des_y1(folder)
+        if self.lensing is not None:
+            published |= read_des_y1_lensing(folder)
 
         def resolved(value: Any) -> Any:
             if not isinstance(value, Mapping):

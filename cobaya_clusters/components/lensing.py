@@ -1,5 +1,6 @@
 """The option `lensing` of `ClusterCounts`: stacked profiles beside the counts."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -11,12 +12,13 @@ from ..aliases import Array, Values
 from ..cosmology.linear import LinearCosmology
 from ..data.lensing_measurement import SACC_TYPES, read_measurement
 from ..data.lensing_tables import write_profiles
-from ..errors import UnphysicalError
+from ..errors import InputError, UnphysicalError
 from ..observables import lensing_noise
 from ..observables.lensing_geometry import UNITS, Distances
 from ..observables.model import ClusterModel
 from ..observables.sums import BinSums
 from ..statistics.gaussian import Gaussian
+from .counts_data import CountsData
 from .lensing_settings import LensingSettings
 from .observable import Observable
 
@@ -28,43 +30,80 @@ class Profiles:
     """Predicted profiles inside the scale cuts, in the units of the input."""
 
     radii: Array  #: the mean over each annulus
-    signal: Array  #: (z bins, richness bins, annuli)
-    covariance: Array | None  #: of the flattened signal: the given one, or else the model's
+    signal: Array  #: (z bins, richness bins, annuli); NaN in excluded bins
+    covariance: Array | None  #: of the other points, flattened: the given one, or else the model's
     radius_label: str
     signal_label: str
 
 
 class Lensing(Observable):
-    """Flat vectors run over redshift, richness and, fastest, the annuli inside the scale cuts."""
+    """Flat vectors run over redshift, richness and, fastest, the annuli inside the scale cuts.
+
+    They leave out the bins that the likelihood excludes.
+    """
 
     name = "lensing"
     errors_remedy = "a `covariance`, or `radius_edges` and `sources` with their `density_arcmin2`"
 
-    def __init__(self, settings: LensingSettings, clusters: ClusterModel) -> None:
+    def __init__(
+        self, settings: LensingSettings, clusters: ClusterModel, counts: CountsData
+    ) -> None:
         self._edges = edges = clusters.survey.z_edges, clusters.survey.richness_edges
         keys = ("radius_edges", "radii", "data", "covariance", "boost")
         given = {key: getattr(settings, key) for key in keys}
         cuts = settings.min_radius, settings.max_radius
-        used = read_measurement(*edges, settings.quantity, cuts, **given)
-        self.model = settings.model(used.inner, used.outer, used.boost, *edges, clusters.accuracy)
-        self.data = None if used.values is None else used.values.ravel()
-        self.errors = None if used.covariance is None else Gaussian(used.covariance)
+        kept = read_measurement(*edges, settings.quantity, cuts, counts.sacc, **given)
+        self.model = settings.model(kept.inner, kept.outer, kept.boost, *edges, clusters.accuracy)
         self._noise = settings.source_settings.noise if settings.source_settings else None
 
-        self.shape = (*clusters.survey.shape, len(used.inner))
-        self.radii = used.radii
+        self.shape = (*clusters.survey.shape, len(kept.inner))
+        self._bins = (
+            np.ones(math.prod(self.shape[:2]), bool) if counts.used is None else counts.used
+        )
+        #: False for each of the flattened points that is not fitted.
+        self.used = np.repeat(self._bins, len(kept.inner))
+        self.data = None if kept.values is None else kept.values.ravel()[self.used]
+        self.errors = None if kept.covariance is None else self._gaussian(kept.covariance)
+
+        self.radii = kept.radii
         self.sacc_type = SACC_TYPES[settings.quantity]
-        self.sacc_radii = np.array([used.inner, used.outer, used.radii])
+        self.sacc_radii = np.array([kept.inner, kept.outer, kept.radii])
         length, density = UNITS[settings.units]
+        density = density.replace("pc", "Mpc") if settings.per_mpc2 else density
         self.radius_label = f"R [{length}]"
         self.signal_label = (
             "reduced shear" if self.model.reduced_shear else f"DeltaSigma [{density}]"
         )
+        self._check_magnitude()
 
         self._z = np.empty(0)
         if self.model.sources is not None:
             top = max(self.model.sources.edges[-1], clusters.z_max)
             self._z = np.expm1(np.linspace(0, np.log1p(top + 0.01), 24)).round(4)
+
+    def _gaussian(self, covariance: Array) -> Gaussian:
+        return Gaussian(covariance[np.ix_(self.used, self.used)])
+
+    def _check_magnitude(self) -> None:
+        """Catch data in other units, which differ by far more than clusters do."""
+        if self.data is None:
+            return
+        typical = float(np.median(np.abs(self.data)))
+        low, high = (1e-2, 1e5) if not self.model.per_mpc2 else (1e10, 1e17)
+        remedy = "`per_mpc2` says whether DeltaSigma is per Mpc^2 or per pc^2."
+        if self.model.reduced_shear:
+            low, high, remedy = 0, 1, "Is the `quantity` delta_sigma, or are these logarithms?"
+        if not low <= typical <= high:
+            raise InputError(
+                f"`lensing: data` are typically {typical:.3g}, which cannot be a cluster's "
+                f"{self.signal_label}. {remedy}"
+            )
+
+    def on_bins(self, values: Array, fill: float = np.nan) -> Array:
+        """A flat vector as (z bins, richness bins, annuli), with `fill` in the excluded bins."""
+        grid = np.full(self.used.size, fill)
+        grid[self.used] = values
+        return grid.reshape(self.shape)
 
     def requirements(self) -> dict[str, Any]:
         return {name: {"z": self._z.tolist()} for name in _DISTANCES if self._z.size}
@@ -81,7 +120,7 @@ class Lensing(Observable):
 
     def predict(self, sums: BinSums, values: Values, provider: Any) -> Array:
         distances = self._distances(sums.halos.cosmology, provider)
-        return self.model.signal(values, sums, distances).ravel()
+        return self.model.signal(values, sums, distances).ravel()[self.used]
 
     def errors_at(self, sums: BinSums, values: Values, provider: Any) -> Gaussian | None:
         """The given covariance; or else the model's, if the sources' density and annuli are."""
@@ -89,10 +128,11 @@ class Lensing(Observable):
         has_area = (self.model.outer > self.model.inner).all()
         if self.errors is not None or self._noise is None or distances is None or not has_area:
             return self.errors
-        return Gaussian(lensing_noise.covariance(self.model, self._noise, values, sums, distances))
+        point = values, sums, distances
+        return self._gaussian(lensing_noise.covariance(self.model, self._noise, *point, self._bins))
 
     def profiles(self, sums: BinSums, values: Values, provider: Any) -> Profiles:
-        signal = self.predict(sums, values, provider).reshape(self.shape)
+        signal = self.on_bins(self.predict(sums, values, provider))
         errors = self.errors_at(sums, values, provider)
         covariance = None if errors is None else errors.covariance.copy()
         return Profiles(self.radii.copy(), signal, covariance, self.radius_label, self.signal_label)
@@ -104,5 +144,7 @@ class Lensing(Observable):
     def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:
         table, covariance = self.mock_paths(prefix)
         annuli = self.model.inner, self.model.outer
-        write_profiles(table, *self._edges, *annuli, data.reshape(self.shape), force=True)
-        np.savetxt(covariance, errors.covariance)
+        write_profiles(table, *self._edges, *annuli, self.on_bins(data, 0), force=True)
+        whole = np.eye(self.used.size)  # the files need entries for excluded bins too
+        whole[np.ix_(self.used, self.used)] = errors.covariance
+        np.savetxt(covariance, whole, fmt="%.17g")

@@ -124,6 +124,7 @@ class LensingSettings:
     units: Any = None
     assumed_cosmology: Any = ...
     quantity: str = "delta_sigma"
+    per_mpc2: bool = False
     radius_edges: Any = None
     radii: Any = None
     min_radius: float | None = None
@@ -227,6 +228,7 @@ class LensingSettings:
             sources=sources,
             assumed=assumed,
             weight_by_pairs=sources is not None and self.weighting != "clusters",
+            per_mpc2=self.per_mpc2,
             accuracy=accuracy,
             **self._parts,
         )

@@ -1,7 +1,7 @@
 """Measured profiles with their annuli, covariance and boost factors, from any of their sources."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,10 +10,10 @@ from scipy.linalg import block_diag
 
 from ..aliases import Array
 from ..errors import InputError
-from ..options import build, numbers
+from ..options import numbers
 from .covariance import check_covariance, read_covariance
 from .lensing_tables import read_profiles
-from .sacc_files import read_sacc
+from .sacc_files import COUNTS, SaccBlock, SaccFile
 
 #: SACC's name for each quantity.
 SACC_TYPES = {"delta_sigma": "cluster_delta_sigma", "reduced_shear": "cluster_shear"}
@@ -53,17 +53,12 @@ class Measurement:
         return Measurement(self.inner[keep], self.outer[keep], values, covariance, boost)
 
 
-@dataclass(frozen=True)
-class _Sacc:
-    sacc: Any
-    survey: Any = None
-
-
 def read_measurement(
     z_edges: Sequence[float],
     richness_edges: Sequence[float],
     quantity: str,
     cuts: tuple[float | None, float | None],
+    sacc: SaccFile | None,
     *,
     radius_edges: Any = None,
     radii: Any = None,
@@ -73,15 +68,16 @@ def read_measurement(
 ) -> Measurement:
     """Read and cross-check the settings of `lensing` that have these names, and apply `cuts`."""
     stated, rows = _stated_annuli(radius_edges, radii), None
-    if isinstance(data, Mapping):
-        source = build("lensing: data", data, _Sacc)
-        file = read_sacc(source.sacc, source.survey)
-        block = file.block(SACC_TYPES[quantity])
+    if isinstance(data, str) and data == "sacc":
+        if sacc is None:
+            raise InputError("`lensing: {data: sacc}` needs a file in `sacc`.")
+        block = sacc.block(SACC_TYPES[quantity])
         block.table.check_edges(z_edges, richness_edges)
         if block.radii is None:
-            raise InputError(f"{file.path}: its {SACC_TYPES[quantity]} points have no radii.")
-        matrix = file.covariance(block) if covariance is None else None
-        found, rows = Measurement(*block.radii[:2], block.table.values, matrix), block.index
+            raise InputError(f"{sacc.path}: its {SACC_TYPES[quantity]} points have no radii.")
+        matrix = _sacc_covariance(sacc, block) if covariance is None else None
+        found = Measurement(block.radii[0], block.radii[1], block.table.values, matrix)
+        rows = block.index
     elif isinstance(data, str | os.PathLike):
         table = read_profiles(data)
         table.bins.check_edges(z_edges, richness_edges)
@@ -120,6 +116,19 @@ def read_measurement(
             "which member galaxies dilute the signal; it tends to 1 at large radii."
         )
     return found
+
+
+def _sacc_covariance(sacc: SaccFile, block: SaccBlock) -> Array:
+    own = sacc.covariance(block)
+    assert sacc.full_covariance is not None
+    counts = sacc.block(COUNTS).index.ravel()
+    scale = np.outer(np.abs(sacc.full_covariance[counts, counts]), own.diagonal()) ** 0.5
+    if (np.abs(sacc.full_covariance[np.ix_(counts, block.index.ravel())]) > 1e-6 * scale).any():
+        raise InputError(
+            f"{sacc.path}: its covariance correlates counts with profiles, which are fitted as "
+            "independent. If that is acceptable, set those entries to zero."
+        )
+    return own
 
 
 def _stated_annuli(radius_edges: Any, radii: Any) -> Measurement | None:

@@ -79,6 +79,7 @@ class StackedLensing:
     sources: Sources | None = None
     assumed: Distances | None = None
     weight_by_pairs: bool = False
+    per_mpc2: bool = False  #: whether DeltaSigma is per Mpc^2, and not per pc^2
     accuracy: float = 1.0
 
     @cached_property
@@ -202,7 +203,7 @@ class StackedLensing:
     @lru_cache(maxsize=16)  # noqa: B019
     def pairs(self, grid: RedshiftGrid, true_h: float, distances: Distances | None) -> Pairs:
         z, h = grid.z, self.assumed.h if self.assumed else true_h
-        unit = unit_density(self.units, z, h)
+        unit = unit_density(self.units, z, h) / (PC2_PER_MPC2 if self.per_mpc2 else 1)
         if self.sources is None or distances is None:
             return Pairs(np.ones_like(z), 1 / unit, *np.empty((3, 0)))
         frame = self.assumed or distances

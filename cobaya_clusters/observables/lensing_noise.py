@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..halos.nonlinear import WAVENUMBERS, halofit
 from .lensing import PC2_PER_MPC2, StackedLensing
 from .lensing_geometry import Distances, Sources, ratio
-from .sums import BinSums
+from .sums import TINY, BinSums
 from .survey import STERADIANS_PER_DEG2
 
 _ARCMIN2_PER_STERADIAN = (10800 / np.pi) ** 2
@@ -36,24 +36,32 @@ class Noise:
 
 
 def covariance(
-    model: StackedLensing, noise: Noise, values: Values, sums: BinSums, distances: Distances
+    model: StackedLensing,
+    noise: Noise,
+    values: Values,
+    sums: BinSums,
+    distances: Distances,
+    used: Array | bool = True,
 ) -> Array:
-    """The covariance of the flattened signal. Redshift bins are taken to be independent."""
+    """The covariance of the flattened signal. Redshift bins are taken to be independent.
+
+    Only the bins that are `used` must have clusters.
+    """
     assert model.sources is not None
     cosmology, survey = sums.halos.cosmology, sums.grid.survey
     lenses, pairs = model.lenses(sums, distances), model.pairs(sums.grid, cosmology.h, distances)
     number = lenses.number.sum(2)[None]
     total = sums.total_of_node_sums(number, sums.kernel * pairs.weight)[0]
-    if not total.min() > 1e-100:
+    if np.any((total.ravel() < 1e-100) & used):
         raise InputError(
             "`lensing`: a bin has no clusters with sources behind them, so its noise is infinite. "
-            "Remove the bin, or give deeper `sources`."
+            "`exclude` the bin, or give deeper `sources`."
         )
 
     def variance_of_mean(at_nodes: Array, factor: Array | float) -> Array:
         """From the sums of single clusters' variances, as (z bins, richness bins, n)."""
         summed = sums.total_of_node_sums(at_nodes, sums.kernel * pairs.weight**2 * factor)
-        return (summed / total**2).transpose(1, 2, 0)
+        return ratio(summed, total**2).transpose(1, 2, 0)
 
     white = noise.power * ratio(pairs.weight > 0, pairs.information)
     ring_area = np.pi * (model.outer**2 - model.inner**2)
@@ -73,7 +81,7 @@ def covariance(
     area = survey.area_deg2 * STERADIANS_PER_DEG2
     result = np.zeros((*survey.shape, annuli) * 2)
     for i, weight in enumerate(survey.merge_slices(sums.radial_response()) * pairs.weight):
-        weight = weight / weight.sum()
+        weight = (weight + TINY) / (weight + TINY).sum()
         unit_angle = weight @ np.sqrt(pairs.solid_angle)
         window = _annulus_window(model.inner * unit_angle, model.outer * unit_angle)
         convergence = line_of_sight.spectrum(weight @ pairs.source_weight)
