@@ -50,8 +50,7 @@ def assignment(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError(f"'{text}' is not NAME=NUMBER") from None
 
 
-def add_point_arguments(parser: argparse.ArgumentParser) -> None:
-    """The options that choose a point and a likelihood in a Cobaya input."""
+def add_set_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",
         type=assignment,
@@ -61,6 +60,11 @@ def add_point_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="use this value in place of the parameter's fixed or reference value",
     )
+
+
+def add_point_arguments(parser: argparse.ArgumentParser) -> None:
+    """The options that choose a point and a likelihood in a Cobaya input."""
+    add_set_argument(parser)
     parser.add_argument("--likelihood", metavar="NAME", help="which cluster likelihood, if several")
 
 

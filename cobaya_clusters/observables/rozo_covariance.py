@@ -23,6 +23,15 @@ def check_model(model: ClusterModel) -> None:
         )
 
 
+def shell_response(model: ClusterModel, sums: BinSums) -> Array:
+    """R of the sample covariance R R^T: A9-A10, with the variance of the survey's sharp shell."""
+    survey, cosmology = model.survey, sums.halos.cosmology
+    edges = tuple(survey.slice_edges.tolist())
+    sharp = redshift_grid(survey, edges[0], edges[-1], 0.0, edges, (), model.accuracy)
+    shells = sharp.sharp_windows * volumes(cosmology, sharp)
+    return mode_response(sums, slice_modes(cosmology, sharp, shells))
+
+
 def rozo_covariance(model: ClusterModel, values: Values, sums: BinSums) -> Array:
     survey, selection, halos = model.survey, model.selection, sums.halos
     cells = selection.split(survey.richness_edges)
@@ -44,11 +53,6 @@ def rozo_covariance(model: ClusterModel, values: Values, sums: BinSums) -> Array
     squared = sums.kernel * survey.merge_slices(windows)[bin_of_slice]
     pairs = sums.total(sums.selection[:, None], squared).transpose(1, 0, 2)
 
-    # A9-A10, with the variance of the survey's sharp shell.
-    edges = tuple(survey.slice_edges.tolist())
-    sharp = redshift_grid(survey, edges[0], edges[-1], 0.0, edges, (), model.accuracy)
-    shells = sharp.sharp_windows * volumes(halos.cosmology, sharp)
-    response = mode_response(sums, slice_modes(halos.cosmology, sharp, shells))
-
+    response = shell_response(model, sums)
     binning = block_diag(*(pairs + pairs.mT) / 2)
     return np.diag(diagonal.ravel()) - binning + response @ response.T

@@ -1,0 +1,108 @@
+"""`cobaya-clusters fisher`."""
+
+import argparse
+from collections.abc import Mapping
+from typing import Any
+
+from ..data.tables import new_file
+from ..errors import InputError
+from ..forecast.fisher import STEP_TOLERANCE, fisher
+from ..forecast.matrix import SUFFIX, Forecast, Width
+from .report import Report, add_set_argument, assignment, table
+
+_SCANNED_WIDTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
+
+
+def _prior(text: str) -> tuple[str, Width]:
+    name, _, width = text.partition("=")
+    return (name, width) if width == "flat" else assignment(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("input", help=f"a Cobaya input, as for cobaya-run, or a saved PREFIX{SUFFIX}")
+    add(
+        "-o",
+        "--output",
+        "--covmat",
+        metavar="PREFIX",
+        help=f"write PREFIX.covmat for mcmc, and PREFIX{SUFFIX} for later use",
+    )
+    add("-f", "--force", action="store_true", help="replace existing files")
+    add(
+        "--prior",
+        type=_prior,
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="NAME=WIDTH",
+        help="replace a prior by a Gaussian's width, 0 (fixed) or flat; NAME may be like 'blend_*'",
+    )
+    add("--ignore-ranges", action="store_true", help="let flat priors have no limits")
+    add("--add", action="append", default=[], metavar="FILE", help="add this Fisher matrix")
+    add("--names", nargs="+", metavar="NAME", help="the parameters of --add, if it has no header")
+    add("--scan", nargs="+", metavar="NAME", help="repeat for several widths of these priors")
+    add("--widths", type=float, nargs="+", metavar="WIDTH", help="those of --scan")
+    add_set_argument(parser)
+
+
+def combination(coefficients: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:+.3g}" for name, value in coefficients.items())
+
+
+def _describe_prior(forecast: Forecast, name: str) -> str:
+    if name in forecast.priors:
+        return f"{forecast.priors[name]:.3g}" if forecast.priors[name] else "fixed"
+    return "flat" if name in forecast.names else "(derived)"
+
+
+def _text(forecast: Forecast, data: Mapping[str, Any]) -> str:
+    errors, limited = data["sigma"] | data["derived_sigma"], data["limited_by_range"]
+    rows = [
+        (name, value, errors[name], _describe_prior(forecast, name), "*" * (name in limited))
+        for name, value in forecast.values.items()
+    ]
+    lines = [table(["parameter", "value", "sigma", "prior", ""], rows), ""]
+    if limited:
+        lines.append("* The range of the prior narrows this error; --ignore-ranges lifts it.")
+    if data["unconstrained"]:
+        lines.append("The matrix is singular. The unconstrained directions are steps of:")
+        lines += [f"    {combination(direction)}" for direction in data["unconstrained"]]
+    error = data["step_error"]
+    lines.append(f"The errors depend on the derivatives' steps by at most {error:.2%}.")
+    if error > STEP_TOLERANCE:
+        lines.append("That is too much: add priors, or raise the accuracy of the Boltzmann code.")
+    return "\n".join(lines)
+
+
+def run(arguments: argparse.Namespace) -> Report:
+    if arguments.names and len(arguments.add) != 1:
+        raise InputError("--names needs exactly one --add.")
+    if arguments.widths and not arguments.scan:
+        raise InputError("--widths needs --scan.")
+    files = []
+    if arguments.output:
+        prefix = arguments.output.removesuffix(".covmat").removesuffix(SUFFIX)
+        files = [new_file(prefix + suffix, arguments.force) for suffix in (".covmat", SUFFIX)]
+    forecast = fisher(arguments.input, dict(arguments.set), priors=dict(arguments.prior))
+    for path in arguments.add:
+        forecast = forecast.with_matrix(path, arguments.names)
+    if arguments.ignore_ranges:
+        forecast = forecast.without_ranges()
+    shown = ("names", "values", "sigma", "derived_sigma", "matrix", "covariance")
+    shown += ("unconstrained", "limited_by_range", "steps", "step_error")  # type: ignore[assignment]
+    data = {name: getattr(forecast, name) for name in shown}
+    text = _text(forecast, data)
+    if arguments.scan:
+        widths = arguments.widths or _SCANNED_WIDTHS
+        scanned, errors = forecast.matching(arguments.scan), forecast.scan(arguments.scan, widths)
+        data["scan"] = {"parameters": scanned, "widths": widths, "sigma": errors}
+        text += f"\n\nErrors for each width of the priors on {', '.join(scanned)}:\n"
+        rows = [(name, *each.tolist()) for name, each in errors.items()]
+        text += table(["parameter", *(f"{width:g}" for width in widths)], rows)
+    if files:
+        forecast.write_covmat(files[0], force=True)
+        forecast.save(files[1], force=True)
+        text += f"\nWrote {files[0]} and {files[1]}."
+    data["files"] = [str(file) for file in files]
+    return Report(text, data, data["step_error"] > STEP_TOLERANCE)
