@@ -39,7 +39,7 @@ OWN_OPTIONS = (
     "cache_folder",
     "speed",
 )
-_FORMAT = 1  # of cached fits: raise it whenever the meaning of their arrays changes
+_FORMAT = 3  # of cached fits: raise it whenever the meaning of their arrays changes
 _REGIONS = ("auto", "prior", "posterior")
 _SLOWEST = 1000.0  # evaluations a second; a slower measurement has caught a call to CAMB
 

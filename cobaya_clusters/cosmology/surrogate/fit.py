@@ -68,7 +68,7 @@ class Surrogate:
     """CAMB's products as a fixed function of its parameters, within a checked region.
 
     The region is where `margin` times the expected error is within the tolerance, inside the box
-    `limits`, and nearer to a run that succeeded than to one that failed.
+    `limits`, and much nearer to a run that succeeded than to one that failed.
     """
 
     space: Space
@@ -118,7 +118,7 @@ class Surrogate:
                 cdist(points, runs, "seuclidean", V=widths).min(axis=1)
                 for runs in (self.succeeded, self.failed)
             )
-            inside &= good < bad
+            inside &= good < 0.6 * bad
         return inside
 
     def _solvable(self, hubble: Array, slack: float) -> Any:

@@ -31,17 +31,20 @@ def _sound_horizon(inputs: Inputs) -> float:
 
 
 def _rough_shape(k: Array, inputs: Inputs) -> Array:
-    """P(k) / As up to a constant, after Eisenstein & Hu (1998), Eq. 28-30.
+    """P(k) / As up to a constant, without wiggles. Only the number of runs depends on its quality.
 
-    The cold fraction stands for their alpha_Gamma, whose fit fails where baryons dominate.
+    The transfer function without baryons is Eq. 29 of Eisenstein & Hu (1998). Inside the sound
+    horizon the cold matter's share falls and the baryons' is damped, by factors fitted to CAMB
+    down to a universe of baryons alone, where the paper's own fit fails.
     """
     matter = inputs["omch2"] + inputs["ombh2"]
-    alpha = inputs["omch2"] / matter + 0.03
-    damping = 1 + ((0.43 * _sound_horizon(inputs) * k) ** 2) ** 2
-    q = k / (matter * (alpha + (1 - alpha) / damping))
+    q, x, cold = k / matter, k * _sound_horizon(inputs), inputs["omch2"] / matter
     logarithm = np.log(2 * e + 1.8 * q)
     transfer = logarithm / (logarithm + (14.2 + 731 / (1 + 62.5 * q)) * q * q)
-    return (k / _PIVOT) ** inputs["ns"] * transfer**2
+    plateau, x2 = ((cold + 0.001) * (0.57 + 0.43 * cold**2)) ** 2, x * x
+    suppression = plateau + (1 - plateau) / (1 + 0.29 * x2 * x2)
+    suppression += 0.107 * (1 - cold) ** 2 * x2 / (1 + x2) * np.exp(x / -8.8)
+    return (k / _PIVOT) ** inputs["ns"] * transfer**2 * suppression
 
 
 class Power(Group):
@@ -62,7 +65,8 @@ class Power(Group):
                 np.arange(first, log(0.0025), 0.33),
                 np.arange(log(0.003), log(0.048), 0.07),
                 np.log(np.arange(0.05, 0.3, 0.004)),
-                np.arange(log(0.305), last, 0.12),
+                np.arange(log(0.305), log(0.45), 0.03),
+                np.arange(log(0.47), last, 0.12),
             ]
         )
         last_but_one = last - _LAST_STEP

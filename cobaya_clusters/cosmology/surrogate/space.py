@@ -90,7 +90,7 @@ class Space:
         columns = []
         for name in self.learnt:
             if name == "omch2":  # the offset keeps a universe of baryons alone at a finite place
-                columns.append(np.log(inputs[name] + 0.003))
+                columns.append(np.log(inputs[name] + 0.001))
             elif name == "mnu":
                 columns.append(neutrinos / matter)
             else:

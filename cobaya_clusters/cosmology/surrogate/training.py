@@ -130,7 +130,9 @@ class Learner:
         excluded = ~surrogate.serves(cloud) & (np.linalg.norm(errors, axis=0) <= 1)
         probes = np.flatnonzero(excluded)[: size // 4].tolist()
         # A few hopeless points must not draw runs away from the many that are nearly good.
-        worth = np.minimum(np.linalg.norm(errors, axis=0), 3.0) ** 2
+        doubt = np.linalg.norm(errors, axis=0)
+        reach = 3 * max(1, np.quantile(doubt, 0.97))
+        worth = np.minimum(doubt, reach**1.5 / np.sqrt(doubt + 1e-30)) ** 2
         importance = worth / fit.process.variance(fit.similarity(cloud))
         scaled = fit.process.scaled(self.space.coordinates(self.space.inputs(cloud)))
         chosen = fit.process.most_informative(scaled, importance, size - len(probes))
@@ -157,22 +159,26 @@ class Learner:
         Returns that fit, which has seen none of the runs that checked it, and the share it covers.
         """
         missed: list[float] = []
+        best: tuple[Surrogate, float] | None = None  # more runs can make a worse fit
         last_chances = _PATIENCE
         while last_chances:
             surrogate = self.fit(cloud)
             possible = cloud[surrogate.solvable(cloud)]
-            missed.append(1 - surrogate.serves(possible).mean() if len(possible) else 1.0)
-            _log.debug("%d runs cover %.2f%%", self.runs, 100 * (1 - missed[-1]))
-            stalled = len(missed) > 2 * _PATIENCE and min(missed[-_PATIENCE:]) > 0.9 * min(
-                missed[:-_PATIENCE]
-            )
+            coverage = float(surrogate.serves(possible).mean()) if len(possible) else 0.0
+            _log.debug("%d runs cover %.2f%%", self.runs, 100 * coverage)
+            if best is None or coverage > best[1]:
+                best = surrogate, coverage
+            missed.append(1 - coverage)
+            earlier, lately = missed[:-_PATIENCE], missed[-_PATIENCE:]
+            stalled = len(earlier) > _PATIENCE and min(lately) > 0.9 * min(earlier)
             spent = stalled or self.runs + _CHECKS >= self.max_runs
-            if missed[-1] > 1 - _COVERAGE and not spent:
+            if coverage < _COVERAGE and not spent:
                 self.improve(surrogate, cloud)
                 continue
-            if not self._passes(surrogate, cloud):
+            if not self._passes(best[0], cloud):
                 self._margin *= 1.3
-            elif trial(surrogate):
-                return surrogate, 1 - missed[-1]
+            elif trial(best[0]):
+                return best
+            best = None
             last_chances -= spent
         raise TrainingError("the fit fails its checks against CAMB")
