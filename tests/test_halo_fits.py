@@ -19,7 +19,7 @@ from cobaya_clusters.halos.bias import BIASES
 from cobaya_clusters.halos.concentration import DiemerJoyce19, convert_definition, duffy08
 from cobaya_clusters.halos.definitions import MassDefinition, convert_concentration, convert_mass
 from cobaya_clusters.halos.mass_functions import MASS_FUNCTIONS, tinker10_bias
-from cobaya_clusters.halos.nonlinear import WAVENUMBERS, correlation, halofit
+from cobaya_clusters.halos.nonlinear import LN_SEPARATIONS, WAVENUMBERS, correlation, halofit
 from cobaya_clusters.halos.peaks import Peaks
 from cobaya_clusters.options import build_model
 
@@ -338,5 +338,5 @@ def test_correlation_of_a_spectrum_with_a_closed_form():
     """xi = exp(-r / s) has the spectrum 8 pi s^3 / (1 + k^2 s^2)^2."""
     scale, radius = np.array([[5.0], [20.0]]), np.geomspace(0.02, 20, 30)
     power = 8 * np.pi * scale**3 / (1 + (WAVENUMBERS * scale) ** 2) ** 2
-    xi = correlation(power, np.array([radius, radius]))
+    xi = [np.interp(np.log(radius), LN_SEPARATIONS, row) for row in correlation(power)]
     np.testing.assert_allclose(xi, np.exp(-radius / scale), rtol=1e-3)

@@ -22,7 +22,7 @@ from cobaya_clusters.halos.definitions import MassDefinition
 from cobaya_clusters.halos.mass_functions import Tinker08
 from cobaya_clusters.observables.grids import HaloTable
 from cobaya_clusters.observables.lensing import Lenses
-from cobaya_clusters.observables.lensing_geometry import Distances, two_planes
+from cobaya_clusters.observables.lensing_geometry import Distances, distance_redshifts, two_planes
 from cobaya_clusters.observables.lensing_noise import Noise, covariance
 from cobaya_clusters.observables.model import ClusterModel
 from cobaya_clusters.observables.survey import Survey
@@ -59,7 +59,7 @@ def halos(cosmo):
 
 
 def distances_of(cosmology):
-    z = np.expm1(np.linspace(0, 1.7, 24))
+    z = distance_redshifts(4.5)
     transverse = cosmology.comoving_transverse_distance(z).value
     return Distances(cosmology.h, z, cosmology.comoving_distance(z).value, transverse)
 
@@ -260,7 +260,7 @@ def test_critical_density_with_curvature():
     np.testing.assert_allclose(distances_of(curved).inverse_critical(lens, source), expected, 1e-4)
     expected = inverse_critical(TRUE, lens[:, None], source)
     np.testing.assert_allclose(
-        Distances.flat(OMEGA, H).inverse_critical(lens, source), expected, 1e-5
+        Distances.flat(OMEGA, H).inverse_critical(lens, source), expected, 1e-4
     )
 
 

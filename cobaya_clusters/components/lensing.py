@@ -14,7 +14,7 @@ from ..data.lensing_measurement import SACC_TYPES, read_measurement
 from ..data.lensing_tables import write_profiles
 from ..errors import InputError, UnphysicalError
 from ..observables import lensing_noise
-from ..observables.lensing_geometry import UNITS, Distances
+from ..observables.lensing_geometry import UNITS, Distances, distance_redshifts
 from ..observables.model import ClusterModel
 from ..observables.sums import BinSums
 from ..statistics.gaussian import Gaussian
@@ -79,7 +79,7 @@ class Lensing(Observable):
         self._z = np.empty(0)
         if self.model.sources is not None:
             top = max(self.model.sources.edges[-1], clusters.z_max)
-            self._z = np.expm1(np.linspace(0, np.log1p(top + 0.01), 24)).round(4)
+            self._z = distance_redshifts(top)
 
     def _gaussian(self, covariance: Array) -> Gaussian:
         return Gaussian(covariance[np.ix_(self.used, self.used)])

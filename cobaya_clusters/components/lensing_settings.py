@@ -15,13 +15,12 @@ from ..errors import InputError
 from ..halos.concentration import CONCENTRATIONS
 from ..halos.profiles import TWO_HALO_TERMS
 from ..observables.lensing import StackedLensing
-from ..observables.lensing_geometry import UNITS, Distances, Sources
+from ..observables.lensing_geometry import MAX_SOURCE_Z, UNITS, Distances, Sources
 from ..observables.lensing_noise import Noise
 from ..observables.lensing_systematics import MISCENTRINGS, SELECTION_BIASES
 from ..options import build, build_model, number, numbers, unknown
 
-_MAX_SOURCE_Z = 10.0
-_SOURCE_SLICES = 120
+_SOURCE_SLICES = 80
 
 
 def _is_none(value: Any) -> bool:
@@ -84,7 +83,7 @@ class SourceSettings:
             )
         gap = number("lensing: sources: gap", self.gap, above=-1e-9)
         if given == ["z"]:
-            z = number("lensing: sources: z", self.z, above=0.01, at_most=_MAX_SOURCE_Z)
+            z = number("lensing: sources: z", self.z, above=0.01, at_most=MAX_SOURCE_Z)
             return Sources(np.array([z - 1e-4, z + 1e-4]), np.ones(1), gap)
         edges, cumulative = self._smail() if given == ["mean_z"] else self._histogram()
         slices = np.linspace(edges[0], edges[-1], _SOURCE_SLICES + 1)
@@ -106,8 +105,8 @@ class SourceSettings:
             place = str(table.path)
         if z.ndim != 1 or z.shape != n.shape or len(z) < 2:
             raise InputError(f"{place}: z and n must be equally long, with two entries or more.")
-        if not (z[0] >= 0 and z[-1] <= _MAX_SOURCE_Z and (np.diff(z) > 0).all()):
-            raise InputError(f"{place}: z must rise, between 0 and {_MAX_SOURCE_Z:g}.")
+        if not (z[0] >= 0 and z[-1] <= MAX_SOURCE_Z and (np.diff(z) > 0).all()):
+            raise InputError(f"{place}: z must rise, between 0 and {MAX_SOURCE_Z:g}.")
         if not (np.isfinite(n).all() and n.min() >= 0 and n.max() > 0):
             raise InputError(f"{place}: n must be finite, never negative, and not all zero.")
         middles = (z[1:] + z[:-1]) / 2

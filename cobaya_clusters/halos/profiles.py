@@ -8,7 +8,7 @@ from ..aliases import Array
 from ..cosmology.linear import LinearCosmology
 from ..options import unknown
 from .definitions import nfw_mass
-from .nonlinear import correlation, matter_power
+from .nonlinear import matter_correlation
 
 
 def nfw_density(radius: Array, mass: Array, concentration: Array, halo_radius: Array) -> Array:
@@ -42,8 +42,8 @@ class TwoHalo:
         Neutrinos stream freely on these scales, so only cdm and baryons contribute.
         """
         expansion = 1 + z[:, None]
-        power = matter_power(cosmology, z, self.spectrum == "nonlinear")
-        return cosmology.rho_cb * expansion**3 * correlation(power, radius * expansion)
+        xi = matter_correlation(cosmology, z, radius * expansion, self.spectrum == "nonlinear")
+        return cosmology.rho_cb * expansion**3 * xi
 
     def combine(self, one_halo: Array, two_halo: Array, mean_density: Array) -> Array:
         """The density above the mean. `one_halo` is overwritten."""

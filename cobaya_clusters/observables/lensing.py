@@ -52,7 +52,6 @@ class Pairs(NamedTuple):
     """Lens-source pairs at each of a grid's quadrature points."""
 
     weight: Array  #: of one cluster in the stack
-    response: Array  #: measured signal per true DeltaSigma in physical Msun/pc^2
     solid_angle: Array  #: steradians per square unit of measured radius
     information: Array  #: the inverse variance of the signal per source, for unit shape noise
     source_weight: Array  #: measured signal per unit shear of each slice of sources, (z, slices)
@@ -98,13 +97,13 @@ class StackedLensing:
     def signal(self, values: Values, sums: BinSums, distances: Distances | None) -> Array:
         """The measured profiles, (z bins, richness bins, annuli)."""
         lenses = self.lenses(sums, distances)
-        pairs = self.pairs(sums.grid, sums.halos.cosmology.h, distances)
+        response = self.response(sums.grid, sums.halos.cosmology.h, distances)
         kernel, total = sums.kernel, sums.counts
-        if self.sources is not None:
-            kernel = kernel * pairs.weight
+        if self.sources is not None and distances is not None:
+            kernel = kernel * self.pairs(sums.grid, self.assumed or distances).weight
             total = sums.total_of_node_sums(lenses.number.sum(2)[None], kernel)[0]
         stacks = self.stacks(values, lenses).transpose(2, 0, 1)
-        signal = ratio(sums.total_of_node_sums(stacks, kernel * pairs.response), total)
+        signal = ratio(sums.total_of_node_sums(stacks, kernel * response), total)
         signal = signal.transpose(1, 2, 0) * self.distortion(values)
         if not np.isfinite(signal.sum()):
             raise UnphysicalError("The lensing signal is not finite.")
@@ -201,22 +200,29 @@ class StackedLensing:
         )
 
     @lru_cache(maxsize=16)  # noqa: B019
-    def pairs(self, grid: RedshiftGrid, true_h: float, distances: Distances | None) -> Pairs:
-        z, h = grid.z, self.assumed.h if self.assumed else true_h
-        unit = unit_density(self.units, z, h) / (PC2_PER_MPC2 if self.per_mpc2 else 1)
+    def response(self, grid: RedshiftGrid, true_h: float, distances: Distances | None) -> Array:
+        """The measured signal per true DeltaSigma in physical Msun/pc^2, at `grid.z`."""
         if self.sources is None or distances is None:
-            return Pairs(np.ones_like(z), 1 / unit, *np.empty((3, 0)))
-        frame = self.assumed or distances
-        behind, true = self.sources.behind(z), distances.inverse_critical(z, self.sources.z)
+            return 1 / self._unit(grid.z, true_h)
+        true = distances.inverse_critical(grid.z, self.sources.z)
+        return np.vecdot(self.pairs(grid, self.assumed or distances).source_weight, true)
+
+    @lru_cache(maxsize=16)  # noqa: B019
+    def pairs(self, grid: RedshiftGrid, frame: Distances) -> Pairs:
+        """The pairs, as they look in the cosmology of the measurement."""
+        assert self.sources is not None
+        z, behind = grid.z, self.sources.behind(grid.z)
         # Each pair estimates the signal as its shear over `scale`, and has the weight scale^2.
-        scale = np.ones_like(true)
+        scale = np.ones_like(behind)
         if not self.reduced_shear:
-            scale = frame.inverse_critical(z, self.sources.z) * unit[:, None]
+            scale = frame.inverse_critical(z, self.sources.z) * self._unit(z, frame.h)[:, None]
         information = (behind * scale**2).sum(1)
-        source_weight = ratio(behind * scale, information[:, None])
-        solid_angle = (unit_length(self.units, z, h) / frame.angular(z)) ** 2
+        solid_angle = (unit_length(self.units, z, frame.h) / frame.angular(z)) ** 2
         weight = information * solid_angle if self.weight_by_pairs else 1.0 * (information > 0)
-        return Pairs(weight, (source_weight * true).sum(1), solid_angle, information, source_weight)
+        return Pairs(weight, solid_angle, information, ratio(behind * scale, information[:, None]))
+
+    def _unit(self, z: Array, h: float) -> Array:
+        return unit_density(self.units, z, h) / (PC2_PER_MPC2 if self.per_mpc2 else 1)
 
 
 def _times(stack: Array, matrix: Array) -> Array:

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from ..aliases import Array
+from ..cosmology.interpolation import cubic_stencil, gauss_nodes
+from ..cosmology.linear import SPEED_OF_LIGHT
 
 # 4 pi G / c^2, such that 1 / Sigma_crit is in pc^2 / Msun for physical distances in Mpc.
 _FOUR_PI_G = 6.013531e-7
-_HUBBLE_DISTANCE_H = 2997.92458
+MAX_SOURCE_Z = 10.0
 
 #: The labels of radius and of DeltaSigma in each system of units.
 UNITS = {
@@ -33,25 +34,34 @@ def unit_density(units: str, z: Array, h: float) -> Array:
     return mass / unit_length(units, z, h) ** 2
 
 
+def distance_redshifts(z_max: float) -> Array:
+    """Where `Distances` needs its values: evenly spaced in ln(1 + z), from 0."""
+    return np.expm1(np.linspace(0, np.log1p(z_max), 32))
+
+
 class Distances:
-    """Distances in Mpc, from radial and transverse comoving ones at redshifts that start at 0."""
+    """Distances in Mpc, from the radial and transverse comoving ones at `distance_redshifts`."""
 
     def __init__(self, h: float, z: Array, radial: Array, transverse: Array) -> None:
-        self.h = h
-        self._radial = CubicSpline(np.log1p(z), radial)
-        # Curvature enters through this function alone.
-        self._transverse = CubicSpline(radial, transverse)
+        self.h, self._radial_nodes, self._step = h, radial, np.log1p(z[1])
+        # Curvature enters through this ratio alone, which is nearly linear in the radial^2.
+        self._bending = radial**2, np.r_[1, transverse[1:] / radial[1:]]
 
     @classmethod
     def flat(cls, omega_m: float, h: float) -> "Distances":
         """Flat LCDM without radiation, as lensing pipelines assume."""
-        z = np.expm1(np.linspace(0, 2.5, 100))
-        integrand = CubicSpline(z, (omega_m * (1 + z) ** 3 + 1 - omega_m) ** -0.5)
-        radial = _HUBBLE_DISTANCE_H / h * integrand.antiderivative()(z)
+        z = distance_redshifts(MAX_SOURCE_Z)
+        x, weights = gauss_nodes(0, 1, 24)
+        integral = (omega_m * (1 + np.outer(z, x)) ** 3 + 1 - omega_m) ** -0.5 @ weights
+        radial = SPEED_OF_LIGHT / (100 * h) * z * integral
         return cls(h, z, radial, radial)
 
     def radial(self, z: Array) -> Array:
-        return self._radial(np.log1p(z))
+        index, weights = cubic_stencil(np.log1p(z) / self._step, len(self._radial_nodes))
+        return np.vecdot(self._radial_nodes[index], weights)
+
+    def _transverse(self, radial: Array) -> Array:
+        return radial * np.interp(radial**2, *self._bending)
 
     def angular(self, z: Array) -> Array:
         """The angular diameter distance, kept above zero so that ratios exist at z = 0."""

@@ -49,7 +49,11 @@ def covariance(
     """
     assert model.sources is not None
     cosmology, survey = sums.halos.cosmology, sums.grid.survey
-    lenses, pairs = model.lenses(sums, distances), model.pairs(sums.grid, cosmology.h, distances)
+    lenses, pairs = (
+        model.lenses(sums, distances),
+        model.pairs(sums.grid, model.assumed or distances),
+    )
+    response = model.response(sums.grid, cosmology.h, distances)
     number = lenses.number.sum(2)[None]
     total = sums.total_of_node_sums(number, sums.kernel * pairs.weight)[0]
     if np.any((total.ravel() < 1e-100) & used):
@@ -73,7 +77,7 @@ def covariance(
     share = ratio(lenses.number, number[0, ..., None])
     residual = profiles - share[:, :, None] @ profiles
     spread = np.einsum("azm,azmr,azms->rsaz", lenses.number, residual, residual)
-    scatter = variance_of_mean(spread.reshape(-1, *number.shape[1:]), pairs.response**2)
+    scatter = variance_of_mean(spread.reshape(-1, *number.shape[1:]), response**2)
     factor = model.distortion(values) * np.ones_like(shape_noise)
     scatter = scatter.reshape(*factor.shape, annuli) * factor[..., None] * factor[..., None, :]
 
