@@ -4,6 +4,7 @@ import argparse
 from dataclasses import fields
 
 from ..components.lensing import Lensing
+from ..components.mean_masses import MeanMasses
 from ..mocks.finder import CylinderFinder
 from ..mocks.galaxies import GalaxySettings, mock_galaxies
 from ..mocks.survey import mock
@@ -24,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PREFIX",
         help="write PREFIX_catalog.csv and PREFIX_counts.csv (default: mock)",
     )
+    parser.add_argument("--sacc", action="store_true", help="also write PREFIX_sacc.fits")
     parser.add_argument("-f", "--force", action="store_true", help="replace existing files")
     add_point_arguments(parser)
     parser.add_argument(
@@ -67,6 +69,7 @@ def run(arguments: argparse.Namespace) -> Report:
         arguments.seed,
         arguments.output,
         likelihood=arguments.likelihood,
+        sacc=arguments.sacc,
         force=arguments.force,
     )
     survey, files = drawn.survey, [str(path) for path in drawn.files]
@@ -77,6 +80,9 @@ def run(arguments: argparse.Namespace) -> Report:
         "To fit them, give the likelihood:",
         f"    counts: {files[1] if survey.sky_cells else drawn.counts.tolist()}",
     ]
+    if "mean_masses" in drawn.observables:
+        table = MeanMasses.mock_paths(arguments.output)[0]
+        lines += ["and, under `mean_masses`:", f"      data: {table}"]
     if "lensing" in drawn.observables:
         table, matrix = Lensing.mock_paths(arguments.output)
         lines += ["and, under `lensing`:", f"      data: {table}", f"      covariance: {matrix}"]

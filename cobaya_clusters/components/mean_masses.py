@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -133,6 +134,8 @@ class MeanMasses(Observable):
             block = counts.sacc.block(self.sacc_type, gaps=True).table
             block.check_edges(self._survey.z_edges, self._survey.richness_edges)
             source, place = block.values, str(block.path)
+        if isinstance(source, Real) and self.used.size > 1:
+            raise InputError(f"{place} is one number, but each bin needs its own.")
         data, table = self._per_bin("mean_masses: data", source, _MASS_NAMES)
         low, high = _LOG10_MASS_LIMITS
         self._refuse(
@@ -202,7 +205,8 @@ class MeanMasses(Observable):
             log_mass -= slopes * (_value_of(variable, sums, provider) - pivot)
         return log_mass
 
-    def mock_paths(self, prefix: str) -> list[Path]:
+    @staticmethod
+    def mock_paths(prefix: str) -> list[Path]:
         return [Path(f"{prefix}_mean_masses.csv")]
 
     def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:

@@ -138,7 +138,8 @@ def read_sacc(path: FilePath, survey: str | None = None) -> SaccFile:
     for place, point in enumerate(data.data):
         if name in point.tracers:
             tracers = {type(data.tracers[t]).__name__: data.tracers[t] for t in point.tracers}
-            points.setdefault(str(point.data_type), []).append((place, point.value, tracers))
+            value = np.nan if np.ma.is_masked(point.value) else point.value
+            points.setdefault(str(point.data_type), []).append((place, value, tracers))
     covariance = np.array(data.covariance.dense, dtype=float) if data.has_covariance() else None
     return SaccFile(file, float(data.tracers[name].sky_area), points, covariance)
 

@@ -28,6 +28,7 @@ from ..observables.survey import Survey
 from ..statistics.gaussian import Gaussian
 from ..statistics.unbinned import fine_edges
 from .halos import HaloCells
+from .sacc_file import write_mock_sacc
 
 _NEGLECTED = 1e-4  # the most that halos too light to be drawn add to any bin
 
@@ -174,12 +175,13 @@ def mock(
     output: FilePath | None = None,
     *,
     likelihood: str | None = None,
+    sacc: bool = False,
     force: bool = False,
 ) -> Mock:
     """Draw a survey at the input's reference point, or at `params`.
 
     With `output`, write OUTPUT_catalog.csv and OUTPUT_counts.csv, which the options `catalog` and
-    `counts` read. Existing files are replaced only with `force`.
+    `counts` read; with `sacc`, also OUTPUT_sacc.fits. Only `force` replaces existing files.
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"`seed` must be a whole number from 0 up, not {seed!r}.")
@@ -189,6 +191,9 @@ def mock(
     if output is not None:
         files = [Path(f"{output}_catalog.csv"), Path(f"{output}_counts.csv")]
         files += [path for each in chosen.observables for path in each.mock_paths(str(output))]
+        if sacc and chosen.cluster_model.survey.sky_cells:
+            raise InputError("A SACC file cannot hold `sky_cells`.")
+        files += [Path(f"{output}_sacc.fits")] if sacc else []
         for path in files:
             new_file(path, force)
     move_to(model, point)
@@ -199,4 +204,6 @@ def mock(
         write_binned(files[1], survey.z_edges, survey.richness_edges, drawn.counts, force=force)
         for each in chosen.observables:
             each.write_mock(str(output), drawn.observables[each.name], drawn.errors[each.name])
+        if sacc:
+            write_mock_sacc(files[-1], chosen, drawn.counts, drawn.observables, drawn.errors)
     return replace(drawn, files=tuple(files))

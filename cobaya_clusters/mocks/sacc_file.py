@@ -1,0 +1,38 @@
+"""A mock's binned data as one SACC file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ..aliases import Array
+from ..components.cluster_counts import ClusterCounts
+from ..components.lensing import Lensing
+from ..components.mean_masses import MeanMasses
+from ..data.sacc_files import COUNTS, write_sacc
+from ..statistics.gaussian import Gaussian
+
+
+def write_mock_sacc(
+    path: Path,
+    likelihood: ClusterCounts,
+    counts: Array,
+    observables: Mapping[str, Array],
+    errors: Mapping[str, Gaussian],
+) -> None:
+    """The covariance of the counts is the likelihood's at its last point."""
+    survey, radii = likelihood.cluster_model.survey, None
+    values = {COUNTS: counts}
+    blocks = [likelihood.counts_statistic.covariance(*likelihood.current())]
+    for each in likelihood.observables:
+        data, covariance = observables[each.name], errors[each.name].covariance
+        if isinstance(each, MeanMasses):
+            values[each.sacc_type] = each.on_bins(data)
+            blocks.append(np.zeros((each.used.size,) * 2))
+            blocks[-1][np.ix_(each.used, each.used)] = covariance
+        elif isinstance(each, Lensing):
+            values[each.sacc_type], radii = data.reshape(each.shape), each.sacc_radii
+            blocks.append(covariance)
+    edges = survey.z_edges, survey.richness_edges
+    write_sacc(path, survey.area_deg2, *edges, values, block_diag(*blocks), radii=radii, force=True)
