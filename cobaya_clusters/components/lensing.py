@@ -101,7 +101,7 @@ class Lensing(Observable):
 
     def on_bins(self, values: Array, fill: float = np.nan) -> Array:
         """A flat vector as (z bins, richness bins, annuli), with `fill` in the excluded bins."""
-        grid = np.full(self.used.size, fill)
+        grid = np.full(self.used.size, fill, dtype=float)
         grid[self.used] = values
         return grid.reshape(self.shape)
 
