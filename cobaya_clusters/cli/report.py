@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..chains import BURN_IN
+
 
 @dataclass(frozen=True)
 class Report:
@@ -77,3 +79,9 @@ def binned_table(z_edges: Any, richness_edges: Any, columns: Mapping[str, Any]) 
         for (z, richness), row in zip(bins, cells, strict=True)
     ]
     return table(["z", "richness", *columns], rows)
+
+
+def add_burn_in_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--burn-in", type=float, default=BURN_IN, help=f"the share of a chain to drop ({BURN_IN})"
+    )

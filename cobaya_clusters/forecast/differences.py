@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import TypeVar
 
 import numpy as np
 
 from ..aliases import Array
 from ..errors import UnphysicalError
 
-T = TypeVar("T")
 #: Weights that cancel the h^2 error of estimates with the steps h and 2 h.
 RICHARDSON = (4 / 3, -1 / 3)
 _MOST_RUNGS = 7  # of the ladder of steps, in each direction
@@ -34,22 +32,25 @@ class Stencil:
         step = self.side * self.step
         return {0.0: -1.5 / step, step: 2 / step, 2 * step: -0.5 / step}
 
+    def partner(self) -> tuple["Stencil", tuple[float, float]]:
+        """A rule that needs one more point, and the weights of the two that cancel their errors."""
+        if self.side:
+            return self.scaled(2), RICHARDSON
+        return replace(self, side=1), (2 / 3, 1 / 3)
+
 
 def settle(
-    estimate: Callable[[Stencil], T],
-    difference: Callable[[T, T], float],
-    start: Stencil,
-    tolerance: float,
+    disagreement: Callable[[Stencil], float], start: Stencil, tolerance: float
 ) -> tuple[Stencil, float]:
-    """The stencil whose estimate agrees with that of twice its step, and their difference.
+    """The stencil whose estimate agrees with a second estimate, and their disagreement.
 
     The step is halved while that helps, as it does with curvature, and otherwise doubled, which
-    helps with noise. `estimate` should remember its results.
+    helps with noise.
     """
 
     def error(stencil: Stencil) -> float:
         try:
-            return difference(estimate(stencil), estimate(stencil.scaled(2)))
+            return disagreement(stencil)
         except UnphysicalError:
             return math.inf
 
@@ -103,9 +104,10 @@ class Curvature:
             centre[index] += stencil.side * stencil.step
         return centre
 
-    def along(self, index: int, stencil: Stencil) -> float:
-        centre = self._centre({index: stencil})
-        return self._second(centre, (index, stencil.step)) / stencil.step**2
+    def disagreement(self, index: int, floor: float, stencil: Stencil) -> float:
+        """Between the curvatures from this step and twice it, relative to them or to `floor`."""
+        fine, coarse = (self.matrix({index: stencil.scaled(n)})[index, index] for n in (1, 2))
+        return abs(fine - coarse) / (abs(fine) + floor + 1e-300)
 
     def matrix(self, stencils: dict[int, Stencil]) -> Array:
         """Zero in the parameters that have no stencil."""

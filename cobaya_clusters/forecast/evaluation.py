@@ -77,6 +77,10 @@ class Evaluator:
         #: The covariances of the observables, which are fixed at the first point.
         self.covariances: dict[Key, Array] = {}
 
+    def cost(self, index: int) -> tuple[bool, int]:
+        """A key that sorts the parameters by how much has to be computed again."""
+        return self.is_slow(index), len(self.model.sampled_dependence[self.names[index]])
+
     def is_slow(self, index: int) -> bool:
         """Whether this parameter reaches a Boltzmann code."""
         users = self.model.sampled_dependence[self.names[index]]

@@ -18,8 +18,8 @@ from .moments import Slope, combine, information
 # this; the other parameters cost next to nothing.
 _SLOW_TOLERANCE, _FAST_TOLERANCE, _CURVATURE_TOLERANCE = 1e-3, 2e-5, 1e-2
 _WORST_DIFFERENCE = 0.1
-_FIRST_STEP = 0.02  # relative to the parameter's value
-_CHANGES = (0.002, 0.01, 0.03)  # of the data over a first step: the least, the aim and the most
+_FIRST_STEP = 0.005  # relative to the parameter's value
+_CHANGES = (0.0003, 0.01, 0.04)  # of the data over a first step: the least, the aim and the most
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Derivative:
     ) -> "Derivative":
         data = {key: combine(weights, [each.data[key] for each in terms]) for key in terms[0].data}  # type: ignore[arg-type]
         derived = np.array([each.derived for each in terms])
-        return cls(data, np.array(weights) @ (derived - derived[0] * (abs(sum(weights)) < 0.5)))
+        return cls(data, np.array(weights) @ derived)
 
 
 def _relative_change(centre: Evaluation, moved: Evaluation) -> float:
@@ -65,13 +65,13 @@ class Expansion:
         self.stencils: list[Stencil] = list(stencils or [Stencil(0.0)] * size)
         found: dict[int, tuple[Derivative, Derivative]] = {}
         # The fast parameters go first, while Cobaya still holds the central cosmology.
-        order = sorted(range(size), key=evaluator.is_slow)
+        order = sorted(range(size), key=evaluator.cost)
         for index in tqdm(order, "Derivatives", disable=None if progress else True, leave=False):
             if stencils is None:
                 found[index] = self._checked_derivative(index)
             else:
                 found[index] = (self._derivative(partial(self._moved, index), stencils[index]),) * 2
-        #: The best estimates, and those from a single step size, which show their error.
+        #: The best estimates, and those of a lower order, which show their error.
         self.derivatives, self.plain_derivatives = zip(*map(found.get, range(size)), strict=True)
 
     def _evaluate(self, point: Array) -> Evaluation:
@@ -127,11 +127,12 @@ class Expansion:
         # A parameter that its prior determines needs no precise derivative of the data.
         floor = 1e-3 / np.diff(self.evaluator.model.prior.pdf[index].ppf([0.16, 0.84]))[0]
 
-        def difference(fine: Derivative, coarse: Derivative) -> float:
-            return self._size(Derivative.of((1, -1), (fine, coarse))) / (self._size(fine) + floor)
+        def disagreement(stencil: Stencil) -> float:
+            pair = estimate(stencil), estimate(stencil.partner()[0])
+            return self._size(Derivative.of((1, -1), pair)) / (self._size(pair[0]) + floor)
 
         tolerance = _SLOW_TOLERANCE if self.evaluator.is_slow(index) else _FAST_TOLERANCE
-        stencil, error = settle(estimate, difference, self._first_stencil(index, moved), tolerance)
+        stencil, error = settle(disagreement, self._first_stencil(index, moved), tolerance)
         if not error < _WORST_DIFFERENCE:
             raise InputError(
                 f"The derivative with respect to {self.evaluator.names[index]} does not settle at "
@@ -139,8 +140,8 @@ class Expansion:
                 "the model, or raise the accuracy of the likelihood and the Boltzmann code."
             )
         self.stencils[index] = stencil
-        plain = estimate(stencil)
-        return Derivative.of(RICHARDSON, (plain, estimate(stencil.scaled(2)))), plain
+        plain, (partner, weights) = estimate(stencil), stencil.partner()
+        return Derivative.of(weights, (plain, estimate(partner))), plain
 
     def _terms(self, derivatives: Sequence[Derivative]) -> dict[str, Array]:
         terms = {}
@@ -156,7 +157,7 @@ class Expansion:
         return self._terms(self.derivatives)
 
     def data_errors(self) -> tuple[Array, Array]:
-        """What a single step size adds to the matrix, and the matrix of the derivatives' errors."""
+        """What the lower order adds to the matrix, and the matrix of the derivatives' errors."""
         pairs = zip(self.plain_derivatives, self.derivatives, strict=True)
         errors = [Derivative.of((1, -1), pair) for pair in pairs]
         plain, best, noise = (
@@ -193,12 +194,8 @@ class Expansion:
         for index, start in enumerate(self.stencils):
             if curvature.is_flat(index, start):
                 continue
-            stencils[index], error = settle(
-                cache(partial(curvature.along, index)),
-                partial(_curvature_difference, scale[index]),
-                start,
-                _CURVATURE_TOLERANCE,
-            )
+            disagreement = partial(curvature.disagreement, index, 1e-3 * scale[index])
+            stencils[index], error = settle(disagreement, start, _CURVATURE_TOLERANCE)
             if not error < _WORST_DIFFERENCE:
                 raise InputError(
                     f"Cannot use {what}: it has no second derivative in "
@@ -214,7 +211,3 @@ class Expansion:
                 "parameters' `ref` away from its limits."
             ) from None
         return RICHARDSON[0] * plain + RICHARDSON[1] * coarse, plain
-
-
-def _curvature_difference(scale: float, fine: float, coarse: float) -> float:
-    return abs(fine - coarse) / (abs(fine) + 1e-3 * scale + 1e-300)

@@ -94,14 +94,15 @@ def forecast_of(expansion: Expansion) -> Forecast:
         terms[term], plain = expansion.curvature(others[term], logp, scale)
         step_change += plain - terms[term]
 
+    derived = dict(zip(evaluator.derived_names, centre.derived.tolist(), strict=True))
+    steps = [float(stencil.step) for stencil in expansion.stencils]
     slopes = np.array([each.derived for each in expansion.derivatives]).T
     gradients = {
         name: slope
         for name, slope in zip(evaluator.derived_names, slopes, strict=True)
-        if np.isfinite(slope).all() and slope.any()
+        if np.abs(slope * steps).max() > 1e-13 * abs(derived[name])  # neither constant nor NaN
     }
     values = dict(zip(names, expansion.point.tolist(), strict=True))
-    derived = dict(zip(evaluator.derived_names, centre.derived.tolist(), strict=True))
     values |= {name: derived[name] for name in gradients}
     labels = model.parameterization.labels()
     forecast = Forecast(
@@ -113,9 +114,7 @@ def forecast_of(expansion: Expansion) -> Forecast:
         ranges=ranges,
         gradients=gradients,
         fixed=tuple(model.parameterization.constant_params()),
-        steps={
-            name: float(each.step) for name, each in zip(names, expansion.stencils, strict=True)
-        },
+        steps=dict(zip(names, steps, strict=True)),
         step_change=step_change,
         noise=noise,
     )

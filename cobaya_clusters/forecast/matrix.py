@@ -197,7 +197,8 @@ class Forecast:
         name = f"matrix {len(self.terms) + 1}" + (f": {source}" if is_file else "")
         return replace(self, terms={**self.terms, name: rows.T @ matrix[kept][:, kept] @ rows})
 
-    def _finite_covariance(self, names: Sequence[str]) -> Array:
+    def finite_covariance(self, names: Sequence[str]) -> Array:
+        """`covariance_of`, or an error that names the unconstrained parameters."""
         covariance = self.covariance_of(names)
         if free := np.array(names)[np.isinf(covariance.diagonal())].tolist():
             raise InputError(f"Nothing constrains {', '.join(free)}. Give priors.")
@@ -209,13 +210,13 @@ class Forecast:
 
         names = list(names or np.array(self.names)[self._free].tolist())
         mean, labels = ([each[name] for name in names] for each in (self.values, self.labels))
-        covariance = self._finite_covariance(names)
+        covariance = self.finite_covariance(names)
         return GaussianND(mean, covariance, names=names, labels=labels, label=label)
 
     def write_covmat(self, path: FilePath, *, force: bool = False) -> Path:
         """Write the covariance for the `covmat` option of Cobaya's `mcmc`."""
         names = np.array(self.names)[self._free].tolist()
-        covariance, file = self._finite_covariance(names), new_file(path, force)
+        covariance, file = self.finite_covariance(names), new_file(path, force)
         np.savetxt(file, covariance, fmt="%.16e", header=" ".join(names))
         return file
 

@@ -1,0 +1,46 @@
+"""Cobaya's chains, as getdist samples."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+from .options import number
+
+BURN_IN = 0.3
+_ENDING = re.compile(r"\.(updated\.yaml|input\.yaml|\d+\.txt|checkpoint|progress|covmat)$")
+
+
+def chain_prefix(path: str | os.PathLike[str]) -> str:
+    """The absolute `output` prefix of a run, given that prefix or one of its files."""
+    return _ENDING.sub("", str(Path(path).expanduser().absolute()))
+
+
+def is_input(source: Any) -> bool:
+    """Whether `source` is a Cobaya input, rather than a chain."""
+    if isinstance(source, str | os.PathLike):
+        return str(source).lower().endswith((".yaml", ".yml")) and not _ENDING.search(str(source))
+    return not hasattr(source, "getParamNames")
+
+
+def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
+    """The getdist samples of a run without their first share `burn_in`; samples pass through."""
+    if hasattr(source, "getParamNames"):
+        return source
+    from getdist import chains, loadMCSamples
+
+    number("burn_in", burn_in, above=-1e-9, at_most=0.95)
+    prefix, verbose = chain_prefix(source), chains.print_load_details
+    chains.print_load_details = False
+    try:
+        samples = loadMCSamples(prefix, no_cache=True, settings={"ignore_rows": burn_in})
+    except (OSError, ValueError, IndexError, chains.WeightedSampleError) as error:
+        raise InputError(
+            f"Cannot read a chain at {prefix} ({error}). Give the `output` prefix of a run."
+        ) from None
+    finally:
+        chains.print_load_details = verbose
+    if samples.numrows < 30:
+        raise InputError(f"The chain {prefix} has only {samples.numrows} samples. Run it longer.")
+    return samples
