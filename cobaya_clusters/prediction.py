@@ -55,7 +55,7 @@ def current_prediction(likelihood: ClusterCounts, *, bounded: bool = True) -> Pr
         sums.counts,
         sums.mean_bias(),
         sums.mean_mass(),
-        model.blended_fraction(sums.halos, values),
+        model.blended_fraction(sums, values),
         likelihood.counts_statistic.covariance(sums, values),
         {
             each.name: each.predict(sums, values, likelihood.provider)

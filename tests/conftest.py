@@ -29,3 +29,17 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COBAYA_CLUSTERS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def planck_halos():
+    """Tinker halos to z = 6 in the cosmology of the log-normal reference cases."""
+    import cobaya
+    from cases import reference_case
+
+    info = reference_case("lognormal_W1")["info"]
+    params = {name: value for name, value in info["params"].items() if "richness" not in name}
+    model = cobaya.get_model({**info, "params": params, "likelihood": {"one": None}, "debug": 40})
+    model.add_requirements({"halo_mass_function": {"z": [6]}})
+    model.loglike({})
+    return model.provider.get_halo_mass_function()

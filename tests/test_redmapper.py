@@ -100,7 +100,7 @@ def test_counts_on_the_advised_grid_match_a_brute_force_sum(selection, edges, ch
         return selection.probability(values, edges, Z, grid) @ halos(grid) * step
 
     np.testing.assert_allclose(counts(fine[0], 0.08), expected, rtol=1e-3)
-    low, _, width = selection.mass_range(values, edges, Z)
+    low, _, width, _ = selection.mass_range(values, edges, Z)
     np.testing.assert_allclose(counts(low, width), counts(25, 0.002), rtol=1e-3)
 
 

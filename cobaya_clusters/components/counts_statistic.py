@@ -56,7 +56,7 @@ class CountsStatistic:
         """Move to fine cells, and return the catalogue's counts in them."""
         survey, catalog = self.model.survey, self.data.catalog
         if survey.sky_cells or self.data.used is not None:
-            raise InputError("`statistic: unbinned` has no `sky_cells` and no bins to cut out.")
+            raise InputError("`statistic: unbinned` has no `sky_cells` and no bins to cut.")
         if catalog is None:
             if self.data.counts is not None:
                 raise InputError("`statistic: unbinned` needs a `catalog`, not `counts`.")
@@ -87,7 +87,7 @@ class CountsStatistic:
             "`covariance: model`."
         )
 
-    def _mean_and_response(self, sums: BinSums) -> tuple[Array, Array]:
+    def mean_and_response(self, sums: BinSums) -> tuple[Array, Array]:
         """Of all bins, in one sky cell."""
         mean, response = sums.counts.ravel(), mode_response(sums, background_modes(sums))
         if self.name == "poisson":
@@ -103,7 +103,7 @@ class CountsStatistic:
         if self._kind == "rozo07":
             matrix = rozo_covariance(self.model, values, sums)
         else:
-            mean, response = self._mean_and_response(sums)
+            mean, response = self.mean_and_response(sums)
             matrix = np.diag(mean) + response @ response.T
         return matrix if self.data.added_covariance is None else matrix + self.data.added_covariance
 
@@ -117,15 +117,17 @@ class CountsStatistic:
             if self.name == "poisson":
                 return observed.poisson_logp(mean)
             return self._errors(sums, values).logp(observed.observed - mean)
-        mean, response = self._mean_and_response(sums)
+        mean, response = self.mean_and_response(sums)
+        if self.data.used is not None:
+            mean, response = mean[self.used], response[self.used]
         if self.name == "gaussian":
-            return low_rank_logp(observed.observed, mean[self.used], response[self.used])
-        logp = observed.compound_logp(mean[self.used], response[self.used])
+            return low_rank_logp(observed.observed, mean, response)
+        logp = observed.compound_logp(mean, response)
         return logp if self._placement is None else logp + self._placement.logp(sums.counts)
 
     def draw(self, sums: BinSums, values: Values, rng: np.random.Generator) -> Array:
         """(cells, used bins) counts, distributed as the statistic itself assumes."""
-        mean, response = (array[self.used] for array in self._mean_and_response(sums))
+        mean, response = (array[self.used] for array in self.mean_and_response(sums))
         if self.name != "gaussian":
             return draw_counts(mean, response, self._cells, rng)
         errors = self._errors(sums, values)

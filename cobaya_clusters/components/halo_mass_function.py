@@ -40,12 +40,15 @@ class _Spectrum(HelperTheory):
     speed = 1500
     stop_at_error = True
 
-    def must_provide(self, **requirements: Any) -> dict[str, Any] | None:
+    def initialize(self) -> None:
+        #: The widest of all requests. Cobaya collects those before it asks here, so the Boltzmann
+        #: code gets one set of redshifts.
+        self.range = {"z_max": 0.0, "k_max": 0.0}
+
+    def must_provide(self, **requirements: Any) -> dict[str, Any]:
         super().must_provide(**requirements)
-        if (request := requirements.get("linear_cosmology")) is None:
-            return None
-        self._z = redshift_nodes(request["z_max"])
-        spectrum = {"k_max": request["k_max"], "nonlinear": False, "vars_pairs": [_CDM_BARYONS]}
+        self._z = redshift_nodes(self.range["z_max"])
+        spectrum = {"k_max": self.range["k_max"], "nonlinear": False, "vars_pairs": [_CDM_BARYONS]}
         distances = ("Hubble", "comoving_radial_distance", "angular_diameter_distance")
         return {
             "Pk_grid": {"z": self._z.tolist(), **spectrum},
@@ -106,10 +109,9 @@ class HaloMassFunction(Theory):
             if self.k_max is not None:
                 number("k_max", self.k_max, above=1, at_most=500)
         self._min_mass, self._offers_s8 = MIN_MASS, False
-        # Cobaya passes this on only after every likelihood has asked, so the Boltzmann code gets
-        # one set of redshifts, for the widest request.
-        self._range = {"z_max": 0.0, "k_max": self.k_max or 2.0}
         self._spectrum = _Spectrum(name=f"{self.get_name()}.spectrum", timing=bool(self.timer))
+        self._range = self._spectrum.range
+        self._range["k_max"] = self.k_max or 2.0
 
     @property
     def fits(self) -> HaloFits:
@@ -120,6 +122,9 @@ class HaloMassFunction(Theory):
 
     def get_helper_theories(self) -> dict[str, Theory]:
         return {self._spectrum.get_name(): self._spectrum}
+
+    def get_requirements(self) -> dict[str, Any]:
+        return {"linear_cosmology": dict(self._range)}
 
     def get_can_support_params(self) -> list[str]:
         return list(_NUISANCE) if self.nuisance else []
@@ -136,7 +141,7 @@ class HaloMassFunction(Theory):
         if "halo_mass_function" in requirements:
             with logged(self.log):
                 self._note_request(requirements["halo_mass_function"])
-        return {**needs, "linear_cosmology": self._range}
+        return {**needs, "linear_cosmology": dict(self._range)}
 
     def _note_request(self, settings: Any) -> None:
         request = build("halo_mass_function", settings or {}, _Request)

@@ -20,8 +20,12 @@ from ..selection.base import MassRange
 from ..selection.lognormal import LN_MASS_LIMITS
 from .survey import Survey
 
+#: The least density or count, so that an empty bin still has a logarithm and a ratio.
+TINY = 1e-200
+
 _SMOOTH_PANEL = 0.6  # the widest, in ln(1 + z)
-_SMOOTH_SPACING = 0.1  # between nodes, in ln(1 + z)
+_SMOOTH_SPACING = 0.12  # between nodes, in ln(1 + z)
+_FINER_FOR_BLENDS, _FINER_IF_ROUGH = 1.3, 3.5
 _KINKED_PANEL = 0.05  # in z
 _KINKED_DENSITY = 350.0  # quadrature nodes per unit redshift
 _MAX_RADIAL_K = 0.15  # 1/Mpc; smaller scales add 1e-3 to the variance of a slice 0.07 deep
@@ -44,7 +48,36 @@ class RedshiftGrid:
     weights: Array
     interpolation: Array  #: (nodes, z)
     smooth: bool  #: whether the logarithm of the abundance may be interpolated
+    blends: bool
     max_radial_k: float
+
+    def interpolate_positive(self, at_nodes: Array) -> Array:
+        """Abundances (..., nodes) at the quadrature points."""
+        rows, shape = at_nodes.reshape(-1, len(self.nodes)), (*at_nodes.shape[:-1], -1)
+        if self.smooth and np.minimum.reduce(rows, axis=None) > TINY:
+            return self._through_logarithm(rows).reshape(shape)
+        result = np.maximum(rows.dot(self.interpolation), 0)
+        if self.smooth and (positive := rows.min(axis=1) > TINY).any():
+            result[positive] = self._through_logarithm(rows[positive])
+        return result.reshape(shape)
+
+    def _through_logarithm(self, rows: Array) -> Array:
+        """An abundance can fall by many decades, while its logarithm stays nearly quadratic."""
+        if not self.blends:
+            return np.exp(np.log(rows).dot(self.interpolation))
+        # The blended fraction can vanish at z = 0, where the logarithm of a bin full of blends is
+        # then singular. So take only the trend from the logarithm, away from that end.
+        trend = np.exp(np.log(rows).dot(self._trend))
+        at_nodes, at_points = trend[:, : len(self.nodes)], trend[:, len(self.nodes) :]
+        return np.maximum((rows / at_nodes).dot(self.interpolation), 0) * at_points
+
+    @cached_property
+    def _trend(self) -> Array:
+        """The matrix from values at the nodes to a low-order fit at the nodes and at `z`."""
+        used = self.nodes >= 0.1 * self.nodes[-1]
+        degree = min(max(len(self.nodes) // 3, 2), 4)
+        basis = np.vander(np.log1p(np.concatenate([self.nodes, self.z])), degree + 1)
+        return (basis @ np.linalg.pinv(basis[: len(self.nodes)] * used[:, None])).T
 
     @cached_property
     def sharp_windows(self) -> Array:
@@ -90,7 +123,9 @@ def redshift_grid(
     density: float,
     breaks: tuple[float, ...],
     knots: tuple[float, ...],
+    blends: bool,
     accuracy: float,
+    rough: bool = False,
 ) -> RedshiftGrid:
     """True redshifts from `low` to `high`, with at least `density` points per unit redshift."""
     thinnest = float(np.diff(survey.slice_edges).min())
@@ -104,8 +139,9 @@ def redshift_grid(
         count = 5 + math.ceil(max(radians / 4, accuracy * density * (end - start)))
         panels.append(gauss_nodes(start, end, count))
     z, weights = np.hstack(panels)
-    nodes, interpolation = _nodes(low, high, knots, z, accuracy)
-    return RedshiftGrid(survey, nodes, z, weights, interpolation, not knots, max_k)
+    finer = 1 if knots or not blends else _FINER_IF_ROUGH if rough else _FINER_FOR_BLENDS
+    nodes, interpolation = _nodes(low, high, knots, z, accuracy * finer)
+    return RedshiftGrid(survey, nodes, z, weights, interpolation, not knots, blends, max_k)
 
 
 @lru_cache(maxsize=16)
@@ -151,6 +187,10 @@ def halo_table(
     weights[:4] *= np.array([251, 897, 633, 739]) / 720  # Gregory's end correction
     peaks = fits.peaks(cosmology, grid.nodes, np.exp(ln_mass))
     number, bias = fits.dndlnM(peaks) * weights, fits.bias.bias(peaks)
+    if not (np.isfinite(number).all() and number.min() >= 0 and bias.min() > 0):
+        raise ValueError(
+            "The mass function must be finite and not negative, and the bias positive."
+        )
     response = bias * mode_growth(cosmology, grid.survey, grid.nodes)[:, None]
     return HaloTable(peaks, ln_mass, bias, np.stack([number, number * response])[:, None])
 

@@ -12,10 +12,10 @@ from ..errors import UnphysicalError
 from ..halos.abundance import Halos
 from ..selection.base import Selection
 from ..selection.blend import Blend
-from ..selection.cells import RichnessCells
+from ..selection.cells import Edges, RichnessCells
 from ..selection.efficiency import Efficiency, Imperfect
 from ..selection.photoz import PhotoZ
-from .grids import RedshiftGrid, halo_table, mass_lattice, redshift_grid, volumes
+from .grids import TINY, RedshiftGrid, halo_table, mass_lattice, redshift_grid, volumes
 from .sums import BinSums
 from .survey import Survey
 
@@ -86,6 +86,10 @@ class ClusterModel(Observation):
         return self.selection.split(self.survey.richness_edges)
 
     @cached_property
+    def _edges(self) -> Edges:
+        return self.survey.richness_edges if self._cells is None else self._cells.edges
+
+    @cached_property
     def _richness(self) -> Array:
         return np.ones(1) if self._cells is None else self._cells.centres
 
@@ -93,7 +97,7 @@ class ClusterModel(Observation):
     def _fixed_grid(self) -> RedshiftGrid | None:
         return None if self.photoz and self.photoz.parameters else self._grid_at({})
 
-    def _grid_at(self, values: Values) -> RedshiftGrid:
+    def _grid_at(self, values: Values, rough: bool = False) -> RedshiftGrid:
         edges = self.survey.slice_edges
         low, high = self.survey.z_edges[0], self.survey.z_edges[-1]
         density, breaks = 0.0, tuple(edges.tolist())
@@ -116,8 +120,10 @@ class ClusterModel(Observation):
                 breaks = tuple(around.ravel().tolist())
             if self.survey.sky_cells is not None:
                 breaks += tuple(edges.tolist())
-        knots = self.selection.redshift_knots
-        return redshift_grid(self.survey, low, high, density, breaks, knots, self.accuracy)
+        knots, blends = self.selection.redshift_knots, self.projection is not None
+        return redshift_grid(
+            self.survey, low, high, density, breaks, knots, blends, self.accuracy, rough
+        )
 
     def grid(self, values: Values) -> RedshiftGrid:
         """The true redshifts that can reach the survey's bins."""
@@ -142,18 +148,21 @@ class ClusterModel(Observation):
 
     def sums(self, halos: Halos, values: Values) -> BinSums:
         grid, cells, cosmology = self.grid(values), self._cells, halos.cosmology
-        edges = self.survey.richness_edges if cells is None else cells.edges
+        edges = self._edges
         needed = self.selection.mass_range(values, edges, grid.nodes)
+        if needed.rough:
+            grid = self._grid_at(values, rough=True)
         steps, masses = mass_lattice(needed, self.accuracy)
         table = halo_table(cosmology, halos.fits, grid, steps)
         selection = self.selection.probability(values, edges, grid.nodes, table.ln_mass[masses])
         kernel = self.windows(values, grid) * volumes(cosmology, grid)
         return BinSums(halos, grid, table, masses, selection, kernel, cells)
 
-    def blended_fraction(self, halos: Halos, values: Values) -> Array:
+    def blended_fraction(self, sums: BinSums, values: Values) -> Array:
         """The fraction of each bin's clusters that are blends (Erickson et al. 2011, Eq. 9)."""
         if self.projection is None:
             return np.zeros(self.survey.shape)
-        blends = replace(self, blends_only=True).sums(halos, values)
-        total = self.sums(halos, values).counts
-        return np.clip(self.survey.merge_slices(blends.in_slices[0]) / total, 0, 1)
+        only = replace(self, blends_only=True).selection
+        blends = only.probability(values, self._edges, sums.z, sums.ln_mass)
+        share = np.clip(blends / np.maximum(sums.selection, TINY), 0, 1)
+        return np.clip(sums.total(share[None])[0] / sums.counts, 0, 1)

@@ -27,7 +27,7 @@ def shell_response(model: ClusterModel, sums: BinSums) -> Array:
     """R of the sample covariance R R^T: A9-A10, with the variance of the survey's sharp shell."""
     survey, cosmology = model.survey, sums.halos.cosmology
     edges = tuple(survey.slice_edges.tolist())
-    sharp = redshift_grid(survey, edges[0], edges[-1], 0.0, edges, (), model.accuracy)
+    sharp = redshift_grid(survey, edges[0], edges[-1], 0.0, edges, (), False, model.accuracy)
     shells = sharp.sharp_windows * volumes(cosmology, sharp)
     return mode_response(sums, slice_modes(cosmology, sharp, shells))
 

@@ -8,6 +8,7 @@ the footprint, the field along the line of sight therefore has the one-dimension
 at chi = sqrt(chi1 chi2), where C_l is the footprint's. That holds from a pencil beam to the full
 sky, for thin slices and between slices, with no Limber approximation. Writing P1D as the geometric
 mean of its values at chi1 and chi2 makes the density a sum of independent radial waves.
+Only the monopole of a wide, nearby survey needs more: it is a standing wave, sin(k chi) / chi.
 """
 
 import math
@@ -21,8 +22,8 @@ from scipy.special import legendre_p_all
 from ..aliases import Array
 from ..cosmology.interpolation import cubic_weights, gauss_nodes
 from ..cosmology.linear import LinearCosmology
-from .grids import RedshiftGrid, typical_distance
-from .sums import TINY, BinSums
+from .grids import TINY, RedshiftGrid, typical_distance
+from .sums import BinSums
 from .survey import FULL_SKY_DEG2, Survey
 
 _LN_DISTANCE_STEP, _LN_K_STEP, _LN_ELL_STEP = 0.4, 0.06, 0.08
@@ -57,6 +58,7 @@ class _Projection:
     ln_distances: Array
     k: Array
     matrix: Array  #: (distances x radial_k, k)
+    monopole: float  #: its weight if it is left out of `matrix`, and otherwise 0
 
 
 @lru_cache(maxsize=8)
@@ -64,8 +66,17 @@ def _projection(grid: RedshiftGrid) -> _Projection:
     survey = grid.survey
     near, far, first_slice = typical_distance(np.append(grid.nodes[[0, -1]], survey.slice_edges[1]))
     depth = far - near
-    radians = grid.max_radial_k * depth
-    radial_k, radial_weights = gauss_nodes(0, radians, 16 + math.ceil(radians / 4))
+    ell_squared, ell_weights = _multipoles(survey)
+    monopole, radians = 0.0, grid.max_radial_k * depth
+    # Treating the monopole like the rest loses 12% of the variance of a whole ball, and less as
+    # the square of a shell's relative thickness.
+    bounds = typical_distance(survey.slice_edges)
+    loss = 0.12 * survey.area_deg2 / FULL_SKY_DEG2 * np.max(np.diff(bounds) / bounds[1:]) ** 2
+    phase_range = radians
+    if loss > 0.004 and survey.sky_cells is None:
+        monopole, phase_range = ell_weights[0], 2.4 * grid.max_radial_k * far
+        ell_weights = np.append(0, ell_weights[1:])
+    radial_k, radial_weights = gauss_nodes(0, radians, 16 + math.ceil(phase_range / 4))
 
     narrowest = math.sqrt(max(survey.covered_fraction(grid.z).min(), 1e-3))
     nearest = math.log(max(near, first_slice / 20) * narrowest / depth)
@@ -73,21 +84,20 @@ def _projection(grid: RedshiftGrid) -> _Projection:
     count = 4 + math.ceil((math.log(far / depth) - nearest) / _LN_DISTANCE_STEP)
     ln_distances = nearest + _LN_DISTANCE_STEP * (np.arange(count) - 1.5)
 
-    ell_squared, ell_weights = _multipoles(survey)
     inverse_square = np.exp(-2 * ln_distances)[:, None, None]
     ln_k = 0.5 * np.log(radial_k[:, None] ** 2 + ell_squared * inverse_square)
     lowest = float(ln_k.min())
-    position = np.minimum(
-        (ln_k - lowest) / _LN_K_STEP, (math.log(100 * depth) - lowest) / _LN_K_STEP
-    )
-    weight = ell_weights * inverse_square * (position < position.max())
+    position = (np.minimum(ln_k, math.log(100 * depth)) - lowest) / _LN_K_STEP
+    weight = ell_weights * inverse_square
     size, below = int(position.max()) + 2, position.astype(int)
     index = below + size * np.arange(count * len(radial_k)).reshape(count, -1, 1)
     total, upper = count * len(radial_k) * size, weight * (position - below)
     matrix = np.bincount(index.ravel(), (weight - upper).ravel(), total)
     matrix += np.bincount(index.ravel() + 1, upper.ravel(), total)
     k = np.exp(lowest + _LN_K_STEP * np.arange(size))
-    return _Projection(radial_k, radial_weights, ln_distances, k, matrix.reshape(-1, size))
+    return _Projection(
+        radial_k, radial_weights, ln_distances, k, matrix.reshape(-1, size), monopole
+    )
 
 
 def _radial_waves(cosmology: LinearCosmology, grid: RedshiftGrid, z_across: Array) -> Array:
@@ -107,12 +117,16 @@ def _radial_waves(cosmology: LinearCosmology, grid: RedshiftGrid, z_across: Arra
     across = transverse / depth * np.sqrt(grid.survey.covered_fraction(z_across))
     position = (np.log(across + TINY) - projection.ln_distances[0]) / _LN_DISTANCE_STEP
     in_distance = cubic_weights(np.clip(position, 0, count - 1), count)
-    amplitude = np.exp(in_distance @ (0.5 * np.log(variance + TINY)))
+    of_cosine = of_sine = np.exp(in_distance @ (0.5 * np.log(variance + TINY)))
+    if projection.monopole:
+        power = cosmology.power(projection.radial_k / depth, 0.0) / depth**3
+        standing = 2 / np.pi * projection.monopole * power * projection.radial_weights
+        of_sine = np.sqrt(of_sine**2 + standing / np.maximum(across, 1e-6)[:, None] ** 2)
 
     # Single precision is seven times faster, and good to 1e-7 within one turn.
-    turns = ((radial - radial[0]) / (2 * np.pi * depth))[:, None] * projection.radial_k
+    turns = (radial / (2 * np.pi * depth))[:, None] * projection.radial_k
     phase = ((turns - np.rint(turns)) * (2 * np.pi)).astype(np.float32)
-    return np.hstack([amplitude * np.cos(phase), amplitude * np.sin(phase)])
+    return np.hstack([of_cosine * np.cos(phase), of_sine * np.sin(phase)])
 
 
 @lru_cache(maxsize=8)
@@ -136,12 +150,15 @@ def slice_modes(cosmology: LinearCosmology, grid: RedshiftGrid, weights: Array) 
 
     `weights`, (slices, grid.z), are the slices' radial kernels.
     """
-    waves = weights @ _cone_waves(cosmology, grid)
+    waves = weights.dot(_cone_waves(cosmology, grid))
     waves /= np.add.reduce(weights, axis=1, keepdims=True) + TINY
-    covariance = waves @ waves.T
-    # Slices much thinner than the photo-z error repeat one another, and an empty one has no mode.
-    covariance.flat[:: len(covariance) + 1] += 1e-10 * covariance.trace() + TINY
-    return lapack.dpotrf(covariance, lower=True)[0]
+    covariance = waves.dot(waves.T)
+    factor, singular = lapack.dpotrf(covariance, True)
+    if singular:  # Slices much thinner than the photo-z error repeat one another.
+        return np.linalg.cholesky(
+            covariance + np.eye(len(waves)) * (1e-12 * covariance.trace() + TINY)
+        )
+    return factor
 
 
 def background_modes(sums: BinSums) -> Array:

@@ -8,10 +8,7 @@ import numpy as np
 from ..aliases import Array
 from ..halos.abundance import Halos
 from ..selection.cells import RichnessCells
-from .grids import HaloTable, RedshiftGrid
-
-#: The least density or count, so that an empty bin still has a logarithm and a ratio.
-TINY = 1e-200
+from .grids import TINY, HaloTable, RedshiftGrid
 
 
 class BinSums:
@@ -41,26 +38,13 @@ class BinSums:
             selection = selection * halos.correction(self.ln_mass)
         self._corrected = selection
 
-        at_nodes = np.vecdot(table.moments[..., masses], selection)
-        self._scales: tuple[Array, Array] | None = None
-        if grid.smooth:
-            # The abundance can fall by many decades, while its logarithm stays nearly quadratic.
-            # The cap stops the overshoot of a polynomial through values that have underflowed.
-            scale = np.maximum(at_nodes[0], TINY)
-            ln_scale = np.log(scale)
-            cap = np.maximum.reduce(ln_scale, axis=1, keepdims=True) + 2
-            self._scales = scale, np.exp(np.minimum(ln_scale @ grid.interpolation, cap))
+        self._at_nodes = np.vecdot(table.moments[..., masses], selection)
         #: Clusters per Mpc^3, and the same times their response to a mode, (2, richness, grid.z).
-        self.density = self._interpolate(at_nodes)
+        self.density = grid.interpolate_positive(self._at_nodes)
         #: Counts and their response to the slice's mode, (2, slices, richness bins).
         self.in_slices = self._integrate(self.density, kernel)
         #: (z bins, richness bins)
-        self.counts = np.maximum(grid.survey.merge_slices(self.in_slices[0]), TINY)
-
-    def _interpolate(self, at_nodes: Array) -> Array:
-        if self._scales is None:
-            return at_nodes @ self.grid.interpolation
-        return (at_nodes / self._scales[0]) @ self.grid.interpolation * self._scales[1]
+        self.counts = grid.survey.merge_slices(self.in_slices[0]) + TINY
 
     def _integrate(self, density: Array, kernel: Array) -> Array:
         if self.cells is None:
@@ -74,8 +58,12 @@ class BinSums:
     def total_of_node_sums(self, at_nodes: Array, kernel: Array | None = None) -> Array:
         """The redshift sum of (n, richness, z) mass sums, as (n, z bins, richness bins)."""
         kernel = self.kernel if kernel is None else kernel
-        in_slices = self._integrate(self._interpolate(at_nodes), kernel)
-        return self.grid.survey.merge_slices(in_slices, axis=1)
+        if self.grid.smooth:  # means per cluster vary slowly, however steeply the abundance falls
+            means = at_nodes / np.maximum(self._at_nodes[0], TINY)
+            density = means @ self.grid.interpolation * self.density[0]
+        else:
+            density = at_nodes @ self.grid.interpolation
+        return self.grid.survey.merge_slices(self._integrate(density, kernel), axis=1)
 
     def total(self, f: Array, kernel: Array | None = None) -> Array:
         """X for `f` that broadcasts to (n, richness, z, mass), as (n, z bins, richness bins)."""

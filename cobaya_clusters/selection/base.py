@@ -22,6 +22,7 @@ class MassRange(NamedTuple):
     low: float
     high: float
     width: float
+    rough: bool = False  #: a kink in redshift that moves with the parameters needs more nodes
 
 
 @dataclass(frozen=True)

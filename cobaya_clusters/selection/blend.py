@@ -9,6 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..aliases import Array, Values
+from ..cosmology.interpolation import cubic_weights
 from ..errors import InputError, UnphysicalError
 from ..options import number
 from .base import MassRange, Selection
@@ -27,6 +28,7 @@ _LABELS = {
     "blend_sM": "s_M",
 }
 _PEAK_REDSHIFT = 0.76322  # of ln(1 + z) exp(-z)
+_FINEST_STEP = 0.06  # in ln M, on which the boost is computed
 _NARROWEST_KERNEL = 0.85  # in grid steps; a narrower Gaussian aliases
 
 
@@ -52,6 +54,28 @@ class Blend:
 def blend_fraction(values: Values, z: Array) -> Array:
     """gamma(z) of Eq. 8: the fraction of halos that are blends."""
     return values["blend_gamma0"] + values["blend_gamma1"] * np.log1p(z) * np.exp(-z)
+
+
+def _coarser(lattice: Array, stride: int) -> tuple[Array, Array]:
+    """A lattice with longer steps around this one, and the matrix that interpolates from it."""
+    size = (len(lattice) - 1) // stride + 4
+    coarse = lattice[0] + (lattice[1] - lattice[0]) * stride * np.arange(-1, size - 1)
+    return coarse, cubic_weights(1 + np.arange(len(lattice)) / stride, size)
+
+
+def _normal_kernel(targets: Array, mean: Array, variance: Array, wide: Array) -> Array:
+    """exp(-(target - mean)^2 / 2 wide), (z, mass, targets), with the moments of `variance`.
+
+    Where `variance` is too small for the lattice, Gram-Charlier terms make up the difference.
+    """
+    scale = np.sqrt(0.5 / wide)[..., None]
+    half_square = (targets - mean[..., None]) * scale
+    half_square *= half_square
+    kernel = np.exp(-np.minimum(half_square, 600))  # denormal numbers are slow
+    if (narrow := variance < wide).any():
+        excess, x = (variance / wide - 1)[narrow, None], half_square[narrow]
+        kernel[narrow] *= 1 + excess * (x - 0.5 + excess * (0.375 + x * (0.5 * x - 1.5)))
+    return kernel
 
 
 def _no_blends(values: Values) -> bool:
@@ -123,9 +147,9 @@ class Mixture(Wrapper):
         if not values["blend_beta"] > -1:
             raise UnphysicalError("A blend's richness must rise with mass: blend_beta > -1.")
         blends = self._range_of_blends(values, edges, z, clean)
-        return MassRange(
-            min(clean.low, blends.low), max(clean.high, blends.high), min(clean.width, blends.width)
-        )
+        low, high = min(clean.low, blends.low), max(clean.high, blends.high)
+        floored = values["blend_sz"] != 0 and self.scatter_limits(values, z, low + 1, high)[0] == 0
+        return MassRange(low, high, min(clean.width, blends.width), floored)
 
     def _range_of_blends(
         self, values: Values, edges: Edges, z: Array, clean: MassRange
@@ -135,17 +159,21 @@ class Mixture(Wrapper):
         low, high = (clean.low - max(ends)) / slope, (clean.high - min(ends)) / slope
         least, most = self.scatter_limits(values, z, low, high)
         wider = (math.hypot(clean.width, most) - clean.width) / slope
-        width = min(max(least / 1.1, 0.06), math.hypot(clean.width, least)) / max(slope, 1)
+        width = max(least / 1.1, _FINEST_STEP) / max(slope, 1)
         return MassRange(low - 7 * wider, high + 5 * wider, width)
 
     def _components(
         self, values: Values, edges: Edges, z: Array, ln_mass: Array
     ) -> tuple[Array, Array]:
         """The bin probabilities of clean halos and of blends."""
-        mean = self.boosted(values, z[:, None], ln_mass)
-        variance = self.variance(values, z[:, None], ln_mass)
         origin, step, size = float(ln_mass[0]), float(ln_mass[1] - ln_mass[0]), len(ln_mass)
-        resolved = (_NARROWEST_KERNEL * step * max(1 + values["blend_beta"], 1)) ** 2
+        # A sharp clean selection needs a fine lattice, but the boost is summed against the smooth
+        # mass function, so it can work on a coarser one and be interpolated.
+        stride = max(int(_FINEST_STEP / step), 1)
+        sources = ln_mass if stride == 1 else _coarser(ln_mass, stride)[0]
+        mean = self.boosted(values, z[:, None], sources)
+        variance = self.variance(values, z[:, None], sources)
+        resolved = (_NARROWEST_KERNEL * stride * step * max(1 + values["blend_beta"], 1)) ** 2
         wide = np.maximum(variance, resolved)
 
         # One lattice serves both components: extend it to the boosted masses that reach a bin.
@@ -153,22 +181,22 @@ class Mixture(Wrapper):
         low = max(clean.low, mean.min() - reach, origin - 20)
         high = min(clean.high, mean.max() + reach, float(ln_mass[-1]) + 20)
         first, last = math.floor((low - origin) / step), math.ceil((high - origin) / step)
-        if first > last:
-            first = last = 0
+        if first >= last:
+            first, last = 0, 1
         start = min(first, 0)
         lattice = origin + step * np.arange(start, max(last + 1, size))
         probability = self.inner.probability(values, edges, z, lattice)
-        targets = slice(first - start, last + 1 - start)
+        reached = slice(first - start, last + 1 - start)
+        targets, at_targets = lattice[reached], probability[..., reached]
+        if stride > 1:
+            targets, weights = _coarser(targets, stride)
+            at_targets = at_targets @ weights
 
-        half_square = (lattice[targets] - mean[..., None]) ** 2 * (0.5 / wide)[..., None]
-        kernel = np.exp(-np.minimum(half_square, 600))  # denormal numbers are slow
-        if variance.min() < resolved:
-            # Gram-Charlier terms give a resolved Gaussian the moments of the narrower one.
-            excess = (variance / wide - 1)[..., None]
-            fourth = 0.375 + half_square * (0.5 * half_square - 1.5)
-            kernel *= 1 + excess * (half_square - 0.5 + excess * fourth)
-        blends = probability[..., targets].transpose(1, 0, 2) @ kernel.transpose(0, 2, 1)
-        blends = blends.transpose(1, 0, 2) * (step / np.sqrt(2 * np.pi * wide))
+        kernel = _normal_kernel(targets, mean, variance, wide)
+        blends = (at_targets.transpose(1, 0, 2) @ kernel.mT).transpose(1, 0, 2)
+        blends *= step / np.sqrt(2 * np.pi * wide)
+        if stride > 1:
+            blends = blends @ _coarser(ln_mass, stride)[1].T
         return probability[..., -start : size - start], blends
 
     def probability(self, values: Values, edges: Edges, z: Array, ln_mass: Array) -> Array:

@@ -195,9 +195,9 @@ class Imperfect(Wrapper):
         return tuple(sorted({*self.inner.redshift_knots, *own}))
 
     def mass_range(self, values: Values, edges: Edges, z: Array) -> MassRange:
-        low, high, width = self.inner.mass_range(values, edges, z)
+        needed = self.inner.mass_range(values, edges, z)
         sharpness = sum(fraction.mass_width(values, z) ** -2 for fraction in self._fractions)
-        return MassRange(low, high, (width**-2 + sharpness) ** -0.5)
+        return needed._replace(width=(needed.width**-2 + sharpness) ** -0.5)
 
     def probability(self, values: Values, edges: Edges, z: Array, ln_mass: Array) -> Array:
         by_cell = any(fraction.depends_on_richness for fraction in self._fractions)

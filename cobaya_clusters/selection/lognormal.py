@@ -52,9 +52,13 @@ class NormalLnRichness(Selection):
         slope = self.slope(values)
         if not slope > 0:
             raise UnphysicalError("Richness must rise with mass.")
-        ends = [float(self.intercept(values, math.log1p(end))) for end in (z[0], z[-1])]
+        near = float(self.intercept(values, math.log1p(z[0])))
+        far = float(self.intercept(values, math.log1p(z[-1])))
         top = edges[-1] if math.isfinite(edges[-1]) else edges[-2]
-        low, high = (math.log(edges[0]) - max(ends)) / slope, (math.log(top) - min(ends)) / slope
+        low, high = (
+            (math.log(edges[0]) - max(near, far)) / slope,
+            (math.log(top) - min(near, far)) / slope,
+        )
         least, most = self.scatter_limits(values, z, low, high)
         most = max(most / slope, MIN_SCATTER)
         # Further on the low side, where halos are far more numerous.
@@ -64,7 +68,9 @@ class NormalLnRichness(Selection):
     def _moments(self, values: Values, z: Array, ln_mass: Array) -> tuple[Array, Array | float]:
         slope = self.slope(values)
         mean = self.intercept(values, np.log1p(z)) + slope * ln_mass
-        return mean, np.maximum(self.scatter(values, z, ln_mass, mean), MIN_SCATTER * slope)
+        scatter = self.scatter(values, z, ln_mass, mean)
+        at_least = max if isinstance(scatter, float) else np.maximum
+        return mean, at_least(scatter, MIN_SCATTER * slope)
 
     def probability(self, values: Values, edges: Edges, z: Array, ln_mass: Array) -> Array:
         mean, scatter = self._moments(values, z[:, None], ln_mass)

@@ -14,6 +14,7 @@ from scipy.special import gammaln, roots_hermitenorm
 
 from ..aliases import Array
 from ..errors import UnphysicalError
+from .gaussian import identity
 
 _NODES, _WEIGHTS = roots_hermitenorm(10)
 _WEIGHTS /= _WEIGHTS.sum()
@@ -50,10 +51,9 @@ class PoissonCounts:
     def compound_logp(self, mean: Array, response: Array) -> float:
         loading = response / mean[:, None]
         ln_median = np.log(mean) - 0.5 * np.vecdot(loading, loading)
-        identity = np.eye(loading.shape[1])
 
         def posterior_covariance(rate: Array) -> Array:
-            return np.linalg.inv((loading.T * rate[:, None]) @ loading + identity)
+            return np.linalg.inv((loading.T * rate[:, None]) @ loading + identity(len(loading.T)))
 
         # Newton's method, from the least-squares fit to the logarithm of the counts.
         rate, ln_rate = self._first_guess

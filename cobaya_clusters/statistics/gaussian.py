@@ -1,6 +1,7 @@
 """Gaussian log-likelihoods, with their determinants."""
 
 import math
+from functools import cache
 
 import numpy as np
 from scipy.linalg import lapack
@@ -9,6 +10,7 @@ from ..aliases import Array
 from ..errors import UnphysicalError
 
 _LN_2PI = math.log(2 * math.pi)
+identity = cache(np.eye)
 
 
 def cholesky(matrix: Array) -> Array:
@@ -49,11 +51,11 @@ def low_rank_logp(observed: Array, mean: Array, response: Array) -> float:
 
     By the Woodbury identity, only a matrix the size of the modes is factorised.
     """
-    residual, scaled = observed - mean, response / mean[:, None]
-    precision = response.T @ scaled
-    precision.flat[:: len(precision) + 1] += 1
-    factor = cholesky(precision)
-    modes = _whiten(factor, residual @ scaled)
-    chi2 = np.vdot(residual, residual / mean) - np.vdot(modes, modes)
-    ln_det = np.add.reduce(np.log(mean)) + 2 * sum(map(math.log, factor.diagonal().tolist()))
-    return -0.5 * float(chi2 + len(observed) * (ln_det + len(mean) * _LN_2PI))
+    residual, scaled = observed - mean, response.T / mean
+    pull = scaled.dot(residual.T)
+    factor, modes, failed = lapack.dposv(scaled.dot(response) + identity(len(scaled)), pull)
+    if failed:
+        raise UnphysicalError("The covariance is not positive definite.")
+    chi2 = float(np.vdot(residual, residual / mean)) - float(np.vdot(pull, modes))
+    ln_det = sum(np.log(mean).tolist()) + 2 * sum(map(math.log, factor.diagonal().tolist()))
+    return -0.5 * (chi2 + len(observed) * (ln_det + len(mean) * _LN_2PI))
