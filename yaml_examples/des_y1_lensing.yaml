@@ -38,12 +38,12 @@ params:
   # Flat in ln S8 is flat in ln As, and spares the chain a curved degeneracy.
   ln_S8:
     prior: {min: -1.0, max: 0.1}
-    ref: {dist: norm, loc: -0.38, scale: 0.003}
+    ref: {dist: norm, loc: -0.284, scale: 0.003}
     latex: \ln S_8
     drop: true
   omegam:
     prior: {min: 0.05, max: 0.6}
-    ref: {dist: norm, loc: 0.2, scale: 0.002}
+    ref: {dist: norm, loc: 0.194, scale: 0.001}
     latex: \Omega_\mathrm{m}
     drop: true
   H0:
@@ -82,25 +82,31 @@ params:
     drop: true
   hmf_q: {value: "lambda hmf_s, hmf_dq: 1.02112589 + 1.526454 * (hmf_s - 0.0407659866) + hmf_dq"}
 
+  # The occupation keeps the likelihood's priors, and starts near this fit's best values.
+  hod_log10M1_h: {prior: {min: 11, max: 15.5}, ref: {dist: norm, loc: 12.394, scale: 0.002}}
+  hod_alpha: {prior: {min: 0.4, max: 1.2}, ref: {dist: norm, loc: 0.698, scale: 0.001}}
+  hod_epsilon: {prior: {min: -5, max: 5}, ref: {dist: norm, loc: -0.16, scale: 0.02}}
+  hod_log10Mmin_h: {prior: {min: 9.52, max: 14.5}, ref: {dist: norm, loc: 11.1, scale: 0.02}}
+
   # The profiles. The width of the calibration's prior has not been checked against the paper.
   lensing_c:
     prior: {min: 1, max: 15}
-    ref: {dist: norm, loc: 5.2, scale: 0.05}
+    ref: {dist: norm, loc: 7.0, scale: 0.05}
   lensing_c_mass:
     prior: {min: -1, max: 1}
-    ref: {dist: norm, loc: -0.1, scale: 0.02}
+    ref: {dist: norm, loc: -0.145, scale: 0.01}
   lensing_c_z:
     prior: {min: -4, max: 4}
-    ref: {dist: norm, loc: -0.5, scale: 0.1}
+    ref: {dist: norm, loc: -0.65, scale: 0.05}
   miscentring_fraction:
     prior: {dist: truncnorm, loc: 0.25, scale: 0.08, min: 0, max: 1}
-    ref: {dist: norm, loc: 0.25, scale: 0.01}
+    ref: {dist: norm, loc: 0.275, scale: 0.01}
   miscentring_scale_h:
     prior: {dist: truncnorm, loc: 0.17, scale: 0.04, min: 0, max: 1}
-    ref: {dist: norm, loc: 0.17, scale: 0.005}
+    ref: {dist: norm, loc: 0.2, scale: 0.005}
   lensing_calibration:
     prior: {dist: norm, loc: 1.02, scale: 0.025}
-    ref: {dist: norm, loc: 1.02, scale: 0.003}
+    ref: {dist: norm, loc: 1.025, scale: 0.003}
 
 sampler:
   mcmc:

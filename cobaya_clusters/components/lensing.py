@@ -141,10 +141,16 @@ class Lensing(Observable):
     def mock_paths(prefix: str) -> list[Path]:
         return [Path(f"{prefix}_lensing.csv"), Path(f"{prefix}_lensing_covariance.txt")]
 
+    def padded(self, data: Array, errors: Gaussian) -> tuple[Array, Array]:
+        """Profiles and covariance for a file, which needs entries for the excluded bins too."""
+        covariance = np.diag(np.full(self.used.size, errors.covariance.max()))
+        covariance[np.ix_(self.used, self.used)] = errors.covariance
+        return self.on_bins(data, 0), covariance
+
     def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:
         table, covariance = self.mock_paths(prefix)
-        annuli = self.model.inner, self.model.outer
-        write_profiles(table, *self._edges, *annuli, self.on_bins(data, 0), force=True)
-        whole = np.eye(self.used.size)  # the files need entries for excluded bins too
-        whole[np.ix_(self.used, self.used)] = errors.covariance
-        np.savetxt(covariance, whole, fmt="%.17g")
+        profiles, matrix = self.padded(data, errors)
+        write_profiles(
+            table, *self._edges, self.model.inner, self.model.outer, profiles, force=True
+        )
+        np.savetxt(covariance, matrix, fmt="%.17g")

@@ -67,8 +67,8 @@ def read_profiles(path: FilePath, option: str = "lensing: data") -> ProfileTable
         table.refuse(column <= 0, names, "is not positive. Correct it, or remove the column.")
         return column[rows]
 
-    values = table.numbers(value)[rows]
-    return ProfileTable(tables[0], *annuli.T, rows, values, positive(_ERROR), positive(["boost"]))
+    values, errors, boost = table.numbers(value)[rows], positive(_ERROR), positive(["boost"])
+    return ProfileTable(tables[0], annuli[:, 0], annuli[:, 1], rows, values, errors, boost)
 
 
 def write_profiles(

@@ -236,6 +236,7 @@ class Bocquet16(MassFunction):
         if peaks.definition.kind == "m":
             return 1.0
         z, omega = peaks.z, peaks.cosmology.omega_m0
+        slope: Array | float
         if peaks.definition.delta == 200:
             bump = np.exp(-(((0.721 + 0.035 / omega - z) / (0.628 + 0.164 / omega)) ** 2))
             offset = 0.0354 + omega**0.09 + (0.0456 + 0.0268 / omega) * bump

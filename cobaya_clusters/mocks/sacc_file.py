@@ -32,7 +32,8 @@ def write_mock_sacc(
             blocks.append(np.zeros((each.used.size,) * 2))
             blocks[-1][np.ix_(each.used, each.used)] = covariance
         elif isinstance(each, Lensing):
-            values[each.sacc_type], radii = data.reshape(each.shape), each.sacc_radii
+            values[each.sacc_type], covariance = each.padded(data, errors[each.name])
+            radii = each.sacc_radii
             blocks.append(covariance)
     edges = survey.z_edges, survey.richness_edges
     write_sacc(path, survey.area_deg2, *edges, values, block_diag(*blocks), radii=radii, force=True)
