@@ -43,4 +43,24 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
         chains.print_load_details = verbose
     if samples.numrows < 30:
         raise InputError(f"The chain {prefix} has only {samples.numrows} samples. Run it longer.")
+    if samples.properties and samples.properties.hasKey("temperature"):
+        samples.cool()
     return samples
+
+
+def chain_input(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The input of a run, as Cobaya recorded it."""
+    from cobaya.input import load_info_dump, load_input_dict
+
+    from .inputs import without_records
+
+    prefix = chain_prefix(path)
+    if not Path(f"{prefix}.updated.yaml").is_file():
+        raise InputError(
+            f"There is no chain at {prefix}: {prefix}.updated.yaml is missing. "
+            "Give the run's `output` prefix."
+        )
+    pickled = f"{prefix}.updated.dill_pickle"  # written if the input held Python objects
+    if Path(pickled).is_file():
+        return without_records(load_info_dump(pickled))
+    return without_records(load_input_dict(f"{prefix}.updated.yaml"))

@@ -25,15 +25,18 @@ Params = Mapping[str, float] | None
 _MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params", "debug")
 
 
+def without_records(info: Any) -> dict[str, Any]:
+    """Drop the records of how a model shared out its parameters, which a changed one does anew."""
+    for options in (*info["likelihood"].values(), *info.get("theory", {}).values()):
+        for record in ("input_params", "output_params"):
+            options.pop(record, None)
+    return info
+
+
 def load_input(source: Source) -> dict[str, Any]:
     """A private copy of the input."""
     if isinstance(source, Model):
-        info = source.info()
-        # These record how that model shared out its parameters, which a changed one does anew.
-        for options in (*info["likelihood"].values(), *info.get("theory", {}).values()):
-            for record in ("input_params", "output_params"):
-                options.pop(record, None)
-        return info
+        return without_records(source.info())
     if isinstance(source, Mapping):
         return deepcopy_where_possible(source)
     if not Path(source).is_file():
