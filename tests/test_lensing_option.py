@@ -147,6 +147,21 @@ def test_a_file_that_a_mock_will_write_need_not_exist():
         observable(**files)
 
 
+def test_friends_of_friends_masses_are_refused_at_once():
+    info = survey_input()
+    fits = {"mass_function": "sheth_tormen99", "bias": "sheth_tormen99", "mass_definition": "fof"}
+    info["theory"][HALOS] = fits
+    with pytest.raises(InputError, match="spherical"):
+        cobaya.get_model(info)
+
+
+def test_the_reduced_shear_in_cores_draws_a_warning(caplog):
+    observable(quantity="reduced_shear", sources={"z": 1}, min_radius=0.3)
+    assert not caplog.text
+    observable(quantity="reduced_shear", sources={"z": 1})
+    assert "not weak" in caplog.text
+
+
 def test_a_mock_needs_errors():
     with pytest.raises(InputError, match="density_arcmin2"):
         cobaya_clusters.mock(survey_input(SURVEY | {"sources": {"z": 1.0}}))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import camb
 import numpy as np
 import pyccl as ccl
 import pytest
@@ -52,9 +53,13 @@ def cosmo():
 @pytest.fixture(scope="module")
 def halos(cosmo):
     z, k = redshift_nodes(1.0), np.geomspace(1e-4, 50, 800)
-    distance = TRUE.comoving_distance(z).value
-    power = resample_power(k, cosmo.linear_matter_power(k, 1 / (1 + z)))
-    linear = LinearCosmology(z, TRUE.H(z).value, distance, distance, power, OMEGA, OMEGA)
+    return tinker_halos(TRUE, z, k, cosmo.linear_matter_power(k, 1 / (1 + z)))
+
+
+def tinker_halos(background, z, k, power):
+    distance, omega = background.comoving_distance(z).value, background.Om0
+    hubble, ln_power = background.H(z).value, resample_power(k, z, power, z)
+    linear = LinearCosmology(z, hubble, distance, distance, ln_power, omega, omega)
     return Halos(linear, HaloFits(Tinker08(), Tinker10Bias(), MassDefinition.parse("200m")))
 
 
@@ -83,10 +88,10 @@ def clusters(z_edges=Z_EDGES, richness_edges=RICHNESS_EDGES, **options):
     return ClusterModel(Survey.checked(z_edges, richness_edges, 1500), clean=LogNormal(), **options)
 
 
-def one_halo(model, halos, mass, z, values=VALUES):
+def one_halo(model, halos, mass, z, values=VALUES, distances=None):
     peaks = halos.peaks(z, mass)
     table = HaloTable(peaks, np.log(peaks.mass), halos.bias(z, mass), None)
-    lenses = Lenses(table, slice(None), np.ones((1, 1, 1)), model.richness[:1])
+    lenses = Lenses(table, slice(None), np.ones((1, 1, 1)), model.richness[:1], distances)
     return model.stacks(values, lenses)[0, 0]
 
 
@@ -347,6 +352,30 @@ def test_undefined_values_are_unphysical(halos, bad):
         )
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("amplitude", [1e-3, 1, 300])
+@pytest.mark.parametrize("concentration", ["power_law", "diemer_joyce19"])
+def test_the_far_corners_of_wide_priors_are_finite(halos, amplitude, concentration):
+    cosmology, rng = halos.cosmology, np.random.default_rng(0)
+    halos = replace(
+        halos, cosmology=replace(cosmology, ln_power=cosmology.ln_power + np.log(amplitude))
+    )
+    model = lensing(
+        DES_EDGES,
+        concentration=concentration,
+        quantity="reduced_shear",
+        sources={"mean_z": 0.8},
+        two_halo={"model": "max", "spectrum": "nonlinear"},
+        miscentring="rayleigh",
+    )
+    limits = {"richness_A": (0, 8), "lensing_c_mass": (-2, 2), "lensing_c_z": (-5, 5)}
+    for _ in range(5):
+        values = VALUES | {name: rng.uniform(*ends) for name, ends in limits.items()}
+        values |= {name: 10 ** rng.uniform(-2, 2) for name in ("lensing_c", "miscentring_scale_h")}
+        signal = model.signal(values, clusters().sums(halos, values), distances_of(TRUE))
+        assert np.isfinite(signal).all()
+
+
 def test_shape_noise_is_that_of_counting_pairs(halos):
     z, edges, noise = 0.4, np.array([0.3, 0.5, 1.0]), Noise(1e-3, 0.3)
     sums = clusters((z - 0.005, z + 0.005)).sums(halos, VALUES)
@@ -398,31 +427,52 @@ def test_model_errors_are_within_a_factor_two_of_des_y1(halos, des_folder):
     assert 0.5 < ratio.min() < ratio.max() < 2
 
 
-def test_des_y1_profiles_give_the_published_masses(halos, des_folder):
-    des = read_des_y1_lensing(des_folder)
-    mean_z = np.loadtxt(des_folder / "boost/Y1_meanz.txt")[:, 3:]
-    published = np.loadtxt(des_folder / "M_mockup.dat")[:, 4].reshape(3, 4) - np.log10(H)
-    model = lensing(DES_EDGES[4:], two_halo="max", miscentring="gamma")
+def fit_des_y1_masses(folder, halos, distances=None, **settings):
+    """log10 of a single mass for each bin, with a free concentration and the DES Y1 priors."""
+    des, mean_z = read_des_y1_lensing(folder), np.loadtxt(folder / "boost/Y1_meanz.txt")[:, 3:]
+    model = lensing(DES_EDGES[4:], two_halo="max", miscentring="gamma", **settings)
     prior, width = np.array([0.25, 0.17, 1.02]), np.array([0.08, 0.04, 0.025])
+    any_grid = clusters().grid(VALUES)
 
-    def residuals(x, i, a, model, whitening):
-        values = {"lensing_c": x[1], "miscentring_fraction": x[2], "miscentring_scale_h": x[3]}
-        signal = one_halo(model, halos, 10 ** x[0], mean_z[i, a], values) * x[4]
-        difference = signal / des["boost"][i, a, 4:] - des["profiles"][i, a, 4:]
-        return np.r_[whitening @ difference, (x[2:] - prior) / width]
-
-    masses = np.zeros((3, 4))
-    for i, a in np.ndindex(3, 4):
+    def fit(i, a):
         whitening = np.linalg.inv(np.linalg.cholesky(des["profiles_covariance"][i, a, 4:, 4:]))
-        arguments = i, a, replace(model, richness=np.array([24, 36, 51.5, 80])[a:]), whitening
-        masses[i, a] = least_squares(
-            residuals, [14.4, 5, *prior], diff_step=1e-4, args=arguments
-        ).x[0]
-    print(
-        "\nlog10 M:",
-        masses.round(3),
-        "less the published:",
-        (masses - published).round(3),
-        sep="\n",
-    )
+        own = replace(model, richness=np.array([24, 36, 51.5, 80])[a:])
+        grid = replace(any_grid, z=mean_z[i, a : a + 1])
+        factor = own.response(grid, H, distances) / des["boost"][i, a, 4:]
+
+        def residuals(x):
+            values = {"lensing_c": x[1], "miscentring_fraction": x[2], "miscentring_scale_h": x[3]}
+            signal = one_halo(own, halos, 10 ** x[0], mean_z[i, a], values, distances)
+            difference = signal * x[4] * factor - des["profiles"][i, a, 4:]
+            return np.r_[whitening @ difference, (x[2:] - prior) / width]
+
+        return least_squares(residuals, [14.4, 5, *prior], diff_step=1e-4).x[0]
+
+    return np.array([[fit(i, a) for a in range(4)] for i in range(3)])
+
+
+def test_des_y1_profiles_give_the_published_masses(halos, des_folder):
+    masses = fit_des_y1_masses(des_folder, halos)
+    published = np.loadtxt(des_folder / "M_mockup.dat")[:, 4].reshape(3, 4) - np.log10(H)
+    print(f"\nlog10 M:\n{masses.round(3)}\nless the published:\n{(masses - published).round(3)}")
     np.testing.assert_allclose(masses, published, atol=0.03, rtol=0)
+
+
+def test_des_y1_masses_have_the_published_dependence_on_omega_m(des_folder):
+    """Within 0.1 in dlog10 M / dOmega_m, which is 0.01 dex at Omega_m = 0.2."""
+    settings = {"assumed_cosmology": {"Omega_m": OMEGA, "h": H}, "sources": {"mean_z": 0.7}}
+    masses, z = [], redshift_nodes(0.7)
+    for omega in (0.25, 0.35):
+        matter = {"ombh2": 0.022, "omch2": omega * H**2 - 0.022, "mnu": 0, "As": 1.97e-9}
+        run = camb.set_params(H0=100 * H, **matter, redshifts=z[::-1], kmax=2, WantCls=False)
+        k, _, power = camb.get_results(run).get_linear_matter_power_spectrum(
+            hubble_units=False, k_hunit=False
+        )
+        background = FlatLambdaCDM(100 * H, omega)
+        halos = tinker_halos(background, z, k, power)
+        masses.append(fit_des_y1_masses(des_folder, halos, distances_of(background), **settings))
+    difference = (masses[1] - masses[0]).ravel() / 0.1 - np.loadtxt(
+        des_folder / "logMdOm_DESY1.dat"
+    )
+    print("largest difference from the published slopes:", np.abs(difference).max())
+    assert np.abs(difference).max() < 0.1

@@ -119,7 +119,7 @@ class ClusterCounts(Likelihood):
         theory = provider.requirement_providers["halo_mass_function"]
         with logged(self.log):
             for observable in self.observables:
-                if isinstance(observable, MeanMasses) and isinstance(theory, HaloMassFunction):
+                if isinstance(theory, HaloMassFunction):
                     observable.check_definition(theory.fits.definition)
 
     def get_version(self) -> str:

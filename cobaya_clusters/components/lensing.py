@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cobaya.log import get_logger
 
 from ..aliases import Array, Values
 from ..cosmology.linear import LinearCosmology
 from ..data.lensing_measurement import SACC_TYPES, read_measurement
 from ..data.lensing_tables import write_profiles
 from ..errors import InputError, UnphysicalError
+from ..halos.definitions import MassDefinition
 from ..observables import lensing_noise
 from ..observables.lensing_geometry import UNITS, Distances, distance_redshifts
 from ..observables.model import ClusterModel
@@ -22,6 +24,7 @@ from .counts_data import CountsData
 from .lensing_settings import LensingSettings
 from .observable import Observable
 
+_WEAK_LENSING_RADIUS = 0.15
 _DISTANCES = ("comoving_radial_distance", "angular_diameter_distance")
 
 
@@ -75,6 +78,12 @@ class Lensing(Observable):
             "reduced shear" if self.model.reduced_shear else f"DeltaSigma [{density}]"
         )
         self._check_magnitude()
+        if self.model.reduced_shear and kept.inner[0] < _WEAK_LENSING_RADIUS:
+            get_logger(self.name).warning(
+                "The reduced shear is modelled from R = %g, but lensing is not weak in the cores "
+                "of massive clusters. Set `min_radius` to 0.2 or more.",
+                kept.inner[0],
+            )
 
         self._z = np.empty(0)
         if self.model.sources is not None:
@@ -104,6 +113,13 @@ class Lensing(Observable):
         grid = np.full(self.used.size, fill, dtype=float)
         grid[self.used] = values
         return grid.reshape(self.shape)
+
+    def check_definition(self, modelled: MassDefinition) -> None:
+        if modelled.kind == "fof":
+            raise InputError(
+                "`lensing` needs the halos' radii, which friends-of-friends masses do not give. "
+                "Give HaloMassFunction a spherical `mass_definition`, such as 200m."
+            )
 
     def requirements(self) -> dict[str, Any]:
         return {name: {"z": self._z.tolist()} for name in _DISTANCES if self._z.size}

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..aliases import Array, Values
+from ..halos.definitions import MassDefinition
 from ..observables.sums import BinSums
 from ..statistics.gaussian import Gaussian
 
@@ -16,6 +17,9 @@ class Observable(ABC):
     data: Array | None  #: flat, after any cuts
     errors: Gaussian | None
     errors_remedy = "its covariance"  #: what a user must give if `errors_at` has none
+
+    def check_definition(self, modelled: MassDefinition) -> None:  # noqa: B027
+        """Raise `InputError` if it cannot be predicted from masses of this definition."""
 
     def requirements(self) -> dict[str, Any]:
         """What it needs from Cobaya's theories, beyond the halos."""
