@@ -22,6 +22,8 @@ from .fitting import (
 from .sample import Sample, largest_share
 
 _LN_MASS_STEP = 0.1
+_LEAST_VARIANCE = 0.01
+_VARIANCE = ("blend_excess_var0", "blend_sz", "blend_sM")  # the coefficients of Eq. 7
 _START = {
     "blend_gamma0": 0.05,
     "blend_gamma1": 0.0,
@@ -91,6 +93,9 @@ def fit_mixture(
     held = {**occupation, **clean.estimate.values, "purity_p0": 0, "purity_p1": 0, "h": h}
     bin_edges = (*edges.tolist(), np.inf)
 
+    ln_ratios = np.quantile(ln_mass[n_obs > 0], [0.05, 0.95]) - np.log(Blend().pivot_mass_h / h)
+    corners = np.transpose([(1, end, ratio) for end in nodes[[0, -1]] for ratio in ln_ratios])
+
     def blend_chances(values: Values) -> Array:
         """Of a blend in each bin of richness, (bins, z, mass)."""
         free = {name: min(max(values[name], -10), 10) for name in _START}
@@ -107,10 +112,15 @@ def fit_mixture(
     def log_prior(values: Values) -> float:
         # Unit Gaussians, far wider than any plausible value, bound what the redshifts cannot.
         spread = sum((values[name] - start) ** 2 for name, start in _START.items())
+        # Below zero Eq. 7 is flat, and would seem to allow any variance. So stay just above it.
+        at_corners = [values[name] for name in _VARIANCE] @ corners
+        spread += np.sum(np.minimum(at_corners / _LEAST_VARIANCE - 1, 0) ** 2)
         gamma = blend_fraction(values, nodes)
         return half_a_miss(values) + 0.5 * float(safe_log(gamma * (1 - gamma)).mean() - spread)
 
-    estimate, scores = maximise(log_likelihood, counts, clean.estimate.values | _START, log_prior)
+    start = clean.estimate.values | _START
+    # Eq. 7 has a kink where it reaches zero.
+    estimate, scores = maximise(log_likelihood, counts, start, log_prior, smooth=False)
     by_halo = np.zeros((len(halos), scores.shape[1]))
     by_halo[halos] = scores[row_of_halo]
 

@@ -19,6 +19,7 @@ from .measurement import Measurement, Settings, measure
 from .priors import cobaya_block, combine, priors_text
 from .tables import TABLES, find_tables, load_simulation
 
+DEFAULT_LIKELIHOOD = "cobaya_clusters.ClusterCounts"
 _OWN_FILES = re.compile(
     r"priors(_blend)?\.yaml|(matches|matrix)(_\d+)?\.csv|(fig1_cost|fig2_matrix|fig3_completeness"
     r"|fig4_goodness|fig5_signal|fig6_purity|fig7_photoz|occupation|blends)\.png"
@@ -35,12 +36,25 @@ class Calibration:
     blend_priors: Estimate | None
     files: tuple[Path, ...] = ()
 
-    def block(self, *, blends: bool = False, prefix: str = "") -> dict[str, Any]:
-        """`params` and `prior`, to merge into a Cobaya input."""
+    def block(
+        self, *, blends: bool = False, prefix: str = "", likelihood: str = DEFAULT_LIKELIHOOD
+    ) -> dict[str, Any]:
+        """`params` and `prior`, to merge into a Cobaya input.
+
+        Where the priors describe a model other than the plain one, the block sets that model in
+        `likelihood` too: Cobaya would run the wrong one with no more than a warning.
+        """
         estimate = self.blend_priors if blends else self.priors
         if estimate is None:
             raise InputError("The mixture was not fitted; the measurements' `notes` say why.")
-        return cobaya_block(estimate, prefix)
+        first = self.measurements[0]
+        options: dict[str, Any] = {"projection": "blend"} if blends else {}
+        if (poorest := first.sample.min_true_richness) != Settings.min_true_richness:
+            options["selection"] = {"model": "maxbcg", "min_true_richness": poorest}
+        if first.photoz and first.photoz.model != Settings.photoz:
+            options["photoz"] = first.photoz.model
+        model = {"likelihood": {likelihood: options}} if options else {}
+        return model | cobaya_block(estimate, prefix)
 
 
 def _group(sources: Sequence[Any]) -> list[list[Any]]:
@@ -77,6 +91,8 @@ def _remarks(measurements: Sequence[Measurement], settings: Settings, blends: bo
         "To use them, leave these parameters out of your input, and run a file whose one line is "
         f"`!defaults [your_input, path/to/priors{'_blend' * blends}]`.",
     ]
+    if first.sample.min_true_richness != Settings.min_true_richness:
+        remarks.append("Write `selection: {model: maxbcg}` there: only a mapping can be merged.")
     if rejected:
         remarks.append(f"Fits rejected, and their errors widened: {', '.join(sorted(rejected))}.")
     return remarks
@@ -101,16 +117,17 @@ def _write_tables(measurement: Measurement, folder: Path, suffix: str) -> list[P
     ]
 
 
-def _write(result: Calibration, settings: Settings, folder: Path, prefix: str) -> list[Path]:
+def _write(result: Calibration, settings: Settings, folder: Path, **names: str) -> list[Path]:
     from ..plots.calibration import draw_all
     from ..plots.style import save
 
     files, measurements = [], result.measurements
-    for name, estimate in ("priors", result.priors), ("priors_blend", result.blend_priors):
+    for blends, estimate in (False, result.priors), (True, result.blend_priors):
         if estimate is not None:
-            remarks = _remarks(measurements, settings, blends=estimate is result.blend_priors)
-            files.append(new_file(folder / f"{name}.yaml", force=False))
-            files[-1].write_text(priors_text(estimate, prefix, remarks), encoding="utf-8")
+            block = result.block(blends=blends, **names)
+            text = priors_text(block, estimate, _remarks(measurements, settings, blends))
+            files.append(new_file(folder / f"priors{'_blend' * blends}.yaml", force=False))
+            files[-1].write_text(text, encoding="utf-8")
     for number, measurement in enumerate(measurements, 1):
         files += _write_tables(measurement, folder, f"_{number}" if len(measurements) > 1 else "")
     return files + [save(figure, folder / f"{name}.png") for name, figure in draw_all(measurements)]
@@ -120,6 +137,7 @@ def calibrate(
     *simulations: Any,
     output: FilePath | None = None,
     prefix: str = "",
+    likelihood: str = DEFAULT_LIKELIHOOD,
     force: bool = False,
     **options: Any,
 ) -> Calibration:
@@ -127,8 +145,8 @@ def calibrate(
 
     Each simulation is a folder with the tables halos, clusters, halo_members and cluster_members,
     a mapping or tuple of them, or the four as separate arguments. `options` are the fields of
-    `Settings`. With `output`, that folder gets the priors (their names begin with `prefix`), the
-    matches and the figures.
+    `Settings`. With `output`, that folder gets the matches, the figures, and the priors for the
+    likelihood of this name and `prefix`.
     """
     settings = build("calibrate", options, Settings)
     groups = _group(simulations)
@@ -158,4 +176,5 @@ def calibrate(
         return result
     for file in earlier:  # so that no file of an earlier calibration passes for part of this one
         file.unlink()
-    return replace(result, files=tuple(_write(result, settings, folder, prefix)))
+    files = _write(result, settings, folder, prefix=prefix, likelihood=likelihood)
+    return replace(result, files=tuple(files))

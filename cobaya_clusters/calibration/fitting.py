@@ -16,6 +16,7 @@ SIGNIFICANCE = 0.01
 REALISATIONS = 10_000  # as in Rozo et al. 2007, section 3.5
 BIN_SIZE = 50  # the fewest objects in a bin, from the same section
 MIN_MATCHES = 50
+_SETTLED = 0.2  # a search that gains less than this in ln L began near the maximum
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,27 @@ def _derivatives(function: Callable[[Array], Array], point: Array, steps: Array)
     return np.stack(changes, axis=-1)
 
 
+def _curvature(function: Callable[[Array], float], size: int) -> Array:
+    """The second derivatives at the origin."""
+    curvature, steps = np.empty((size, size)), 0.05 * np.eye(size)
+    for i, j in combinations_with_replacement(range(size), 2):
+        along, across = steps[i] + steps[j], steps[i] - steps[j]
+        difference = function(along) + function(-along) - function(across) - function(-across)
+        curvature[i, j] = curvature[j, i] = difference / (4 * 0.05**2)
+    return curvature
+
+
 def maximise(
     log_likelihood: Callable[[dict[str, float]], Array],
     weights: Array,
     start: Mapping[str, float],
     log_prior: Callable[[dict[str, float]], float] = lambda values: 0.0,
+    *,
+    smooth: bool = True,
 ) -> tuple[Estimate, Array]:
     """Fit rows of data, each seen `weights` times. The covariance is the inverse curvature.
 
+    Where the likelihood has kinks and is not `smooth`, the scores' variance stands in for that.
     Also returns the rows' scores, (rows, parameters), in units in which the covariance is one.
     """
     # The search runs over the logit of the completeness, which often lies just below one.
@@ -113,23 +127,19 @@ def maximise(
 
     best, unit = np.array(list(start.values())), np.eye(len(start))
     best[bounded] = logit(best[bounded])
-    for _ in range(8):
+    for _ in range(10):
         # Search in units of the errors, which the scores estimate better after each pass.
         scores = _derivatives(rows, best, 1e-3 * unit) / 1e-3
         information = scores.T @ (weights[:, None] * scores) + unit
         steps = np.linalg.inv(np.linalg.cholesky(information))
-        options = {"gtol": 5e-3, "eps": 1e-4, "maxiter": 40}
-        shift = minimize(cost, np.zeros(len(best)), method="BFGS", options=options).x
-        best = best + shift @ steps
-        if np.linalg.norm(shift) < 1:
+        options = {"gtol": 5e-3 if smooth else 5e-2, "eps": 1e-4, "maxiter": 25}
+        found = minimize(cost, np.zeros(len(best)), method="BFGS", options=options)
+        gain = cost(np.zeros(len(best))) - found.fun
+        best = best + found.x @ steps
+        if gain < _SETTLED:
             break
-
-    curvature, h = np.empty_like(unit), 0.05
-    for i, j in combinations_with_replacement(range(len(best)), 2):
-        along, across = h * (unit[i] + unit[j]), h * (unit[i] - unit[j])
-        difference = cost(along) + cost(-along) - cost(across) - cost(-across)
-        curvature[i, j] = curvature[j, i] = difference / (4 * h**2)
-    if np.linalg.norm(shift) >= 1 or np.linalg.eigvalsh(curvature)[0] <= 0:
+    curvature = _curvature(cost, len(best)) if smooth else unit
+    if not gain < _SETTLED or np.linalg.eigvalsh(curvature)[0] <= 0:
         raise InputError(
             f"The matches do not determine {', '.join(start)}: the fit has no maximum. "
             "It needs more halos and clusters, over a wider range of richness."

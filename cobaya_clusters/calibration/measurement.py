@@ -11,7 +11,16 @@ from ..errors import InputError
 from ..halos.concentration import convert_definition
 from ..halos.definitions import MassDefinition
 from ..options import number, unknown
-from . import blends, detection, photoz
+from . import blends, photoz
+from .detection import (
+    Band,
+    Completeness,
+    Detection,
+    check_completeness,
+    check_signal,
+    fit_detection,
+    seed_band,
+)
 from .fitting import Estimate, Fraction, GoodnessOfFit, bin_means, fill_bins
 from .matching import MATCHINGS, draw_matches, match, matching_cost, probability_matrix
 from .occupation import OccupationFit, fit_occupation, mean_satellites
@@ -76,9 +85,9 @@ class Measurement:
     cost_richness: Array
     #: P(N_obs | N_t) at [N_t, N_obs]; column 0 holds the halos with no match.
     matrix: sparse.csr_array
-    seed_band: detection.Band
-    detection: detection.Detection
-    completeness: detection.Completeness
+    seed_band: Band
+    detection: Detection
+    completeness: Completeness
     purity: PurityFit
     photoz: photoz.PhotozFit | None
     occupation: OccupationFit | None
@@ -105,7 +114,7 @@ def _costs(sample: Sample) -> tuple[dict[str, Array], Array]:
 
 
 def _assemble(
-    halos: detection.Detection | blends.MixtureFit,
+    halos: Detection | blends.MixtureFit,
     purity: PurityFit,
     redshifts: photoz.PhotozFit | None,
     goodness: dict[str, GoodnessOfFit],
@@ -137,7 +146,7 @@ def _cautions(sample: Sample, settings: Settings, occupation: OccupationFit | No
             f"The cluster table, and so the fit, starts at {sample.min_richness} galaxies."
         )
     if sample.min_true_richness != Settings.min_true_richness:
-        notes.append(f"Use `min_true_richness: {sample.min_true_richness}` in the `selection`.")
+        notes.append(f"The priors are for `min_true_richness: {sample.min_true_richness}`.")
     if occupation:
         simulation = sample.simulation
         lightest = settings.model_masses(simulation.mass, simulation.halo_z).min()
@@ -166,15 +175,15 @@ def measure(simulation: Simulation, settings: Settings) -> Measurement:
         int(max(settings.min_richness, np.ceil(simulation.richness.min() - 0.5))),
         int(max(settings.min_true_richness, simulation.true_richness.min())),
     )
-    seed = detection.seed_band(sample)
-    found = detection.fit_detection(sample, seed)
-    completeness = detection.check_completeness(sample, found, rng)
+    seed = seed_band(sample)
+    found = fit_detection(sample, seed)
+    completeness = check_completeness(sample, found, rng)
     purity = fit_purity(sample, found.signal, rng)
     pairs = found.signal & sample.halos
     observed_z, true_z = sample.of_match(simulation.cluster_z)[pairs], simulation.halo_z[pairs]
     redshifts = photoz.fit_photoz(settings.photoz, observed_z, true_z, sample.n_obs[pairs], rng)
     goodness = {
-        "signal": detection.check_signal(sample, found, rng),
+        "signal": check_signal(sample, found, rng),
         "completeness": completeness.goodness,
         "purity": purity.goodness,
     }

@@ -56,14 +56,12 @@ def cobaya_block(estimate: Estimate, prefix: str = "") -> dict[str, Any]:
     return {"params": params, "prior": {f"{prefix}calibration": _gaussian(estimate, prefix)}}
 
 
-def priors_text(estimate: Estimate, prefix: str, remarks: Sequence[str]) -> str:
+def priors_text(block: dict[str, Any], estimate: Estimate, remarks: Sequence[str]) -> str:
     """The block as YAML, under comments that give the remarks and the values for a reader."""
     lines = [line for remark in remarks for line in textwrap.wrap(remark, 96)]
     lines += ["", "Values, errors and correlations:"]
     for (name, value), row in zip(estimate.values.items(), estimate.correlation, strict=True):
         correlations = " ".join(f"{r:5.2f}" for r in row)
         lines += [f"{name:>18} {value:9.5f} +- {estimate.errors[name]:.5f}  {correlations}"]
-    body = yaml.safe_dump(
-        cobaya_block(estimate, prefix), sort_keys=False, default_flow_style=None, width=96
-    )
+    body = yaml.safe_dump(block, sort_keys=False, default_flow_style=None, width=96)
     return "".join(f"# {line}".rstrip() + "\n" for line in lines) + body

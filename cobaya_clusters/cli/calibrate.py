@@ -5,7 +5,7 @@ import dataclasses
 import textwrap
 from typing import Any
 
-from ..calibration.calibrate import calibrate
+from ..calibration.calibrate import DEFAULT_LIKELIHOOD, calibrate
 from ..calibration.fitting import Estimate, GoodnessOfFit
 from ..calibration.matching import MATCHINGS
 from ..calibration.measurement import Measurement, Settings
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-o", "--output", metavar="FOLDER", help="where to write the priors, matches and figures")
     add("--force", action="store_true", help="replace an earlier calibration in that folder")
+    add("--likelihood", default=DEFAULT_LIKELIHOOD, metavar="NAME", help="its name in the input")
     add("--prefix", default="", help="the likelihood's prefix for its parameters")
     add("--matching", choices=MATCHINGS, help="default: %(default)s")
     add("--min-richness", type=int, help="the lowest richness to be used (default: %(default)s)")
@@ -108,7 +109,12 @@ def _text(number: int, result: Measurement, data: dict[str, Any]) -> str:
 
 
 def run(arguments: argparse.Namespace) -> Report:
-    names = [field.name for field in dataclasses.fields(Settings)] + ["output", "prefix", "force"]
+    names = [field.name for field in dataclasses.fields(Settings)] + [
+        "output",
+        "likelihood",
+        "prefix",
+        "force",
+    ]
     result = calibrate(*arguments.simulations, **{name: getattr(arguments, name) for name in names})
     each = [_data(measurement) for measurement in result.measurements]
     parts = [_text(i + 1, result.measurements[i], data) for i, data in enumerate(each)]

@@ -18,7 +18,7 @@ def _uniform(axes: Any, values: Any, title: str, rejected: bool) -> None:
     """A histogram that should be flat, over the band that holds each bar 99% of the time."""
     bins = int(np.clip(len(values) // 20, 4, 20))
     axes.axhspan(*stats.binom.interval(0.99, len(values), 1 / bins), color="0.88")
-    axes.hist(values, bins, (0, 1), histtype="step", lw=2, color="C3" if rejected else "C0")
+    axes.hist(values, bins, range=(0, 1), histtype="step", lw=2, color="C3" if rejected else "C0")
     axes.set(title=plain(title), xlim=(0, 1))
 
 
@@ -41,7 +41,8 @@ def _coverage(result: Validation) -> Figure:
     known = np.isfinite(chi2)
     if known.any():
         axes, ideal = figure.add_subplot(grid[0, 3]), stats.chi2(result.data_points)
-        x = np.linspace(*np.quantile([*chi2[known], *ideal.interval(0.999)], [0, 1]), 300)
+        shown = [*chi2[known], *ideal.interval(0.999)]
+        x = np.linspace(min(shown), max(shown), 300)
         axes.hist(chi2[known], 20, density=True, color="0.7")
         axes.plot(x, ideal.pdf(x), "k", lw=1)
         axes.set(title=rf"$\chi^2$, {result.data_points} data points", yticks=[])

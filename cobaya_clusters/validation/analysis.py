@@ -11,7 +11,7 @@ from ..aliases import Array
 from ..components.cluster_counts import ClusterCounts
 from ..components.fast_camb import FastCAMB
 from ..errors import InputError, UnphysicalError
-from ..inputs import build_model
+from ..inputs import build_model, move_to, reference_point
 from ..mocks.survey import Mock, SurveyDrawer
 from ..statistics.gaussian import Gaussian
 from .space import Space
@@ -77,10 +77,18 @@ class Analysis:
         self.derived = list(model.parameterization.derived_params())
         self.space = Space(model.prior.pdf)
 
-    def train(self) -> None:
+    def prepare(self) -> None:
+        """Train FastCAMB, and fix any errors that are modelled, such as lensing's, at `ref`."""
         for theory in self.model.theory.values():
             if isinstance(theory, FastCAMB):
                 theory.train()
+        for likelihood in self.clusters:
+            for each in likelihood.observables:
+                if each.errors is None:
+                    move_to(self.model, reference_point(self.model))
+                    each.errors = each.errors_at(*likelihood.current(), likelihood.provider)
+                if each.errors is None:
+                    raise InputError(f"A mock of `{each.name}` needs {each.errors_remedy}.")
 
     @property
     def has_other_likelihoods(self) -> bool:
@@ -97,9 +105,6 @@ class Analysis:
 
     @staticmethod
     def _sizes(observables: Sequence[Any]) -> dict[str, int]:
-        for each in observables:
-            if each.errors is None:
-                raise InputError(f"Mocks of `{each.name}` need its covariance.")
         return {each.name: len(each.errors.covariance) for each in observables}
 
     def _parts(self) -> list[tuple[int, int, int]]:

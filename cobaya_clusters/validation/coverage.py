@@ -50,13 +50,14 @@ def _with_sample_variance(info: Mapping[str, Any]) -> dict[str, Any] | None:
     return {**info, "likelihood": {**likelihoods, **changed}} if changed else None
 
 
-def _check(analyses: Analyses) -> None:
-    fitted, sky = analyses.fitted, analyses.sky
+def _start(workers: Workers) -> None:
+    fitted, sky = workers.analyses.fitted, workers.analyses.sky
     if not 0 < len(fitted.sampled) <= _MAX_PARAMETERS:
         raise InputError(
             f"The input samples {len(fitted.sampled)} parameters, and `validate` needs from 1 to "
             f"{_MAX_PARAMETERS}. Give a parameter a `prior` to sample it, or a value to fix it."
         )
+    workers.start()
     if fitted.layout != sky.layout:
         raise InputError(
             "`truth` must have the input's cluster likelihoods in the same order, with the same "
@@ -115,8 +116,7 @@ def _coverage(
     progress: bool,
 ) -> Validation:
     fitted, sky = workers.analyses.fitted, workers.analyses.sky
-    _check(workers.analyses)
-    workers.start()
+    _start(workers)
     dimensions, hidden = len(fitted.sampled), None if progress else True
     size = max(600, 4 * mocks, 6 * terms(dimensions, bank_degree(dimensions)))
     with tqdm(desc="Predictions", total=0, disable=hidden) as bar:

@@ -25,9 +25,9 @@ class Analyses:
         analysis = Analysis(fitted)
         return cls(analysis, analysis if sky is None else Analysis(sky))
 
-    def train(self) -> None:
-        self.fitted.train()
-        self.sky.train()
+    def prepare(self) -> None:
+        self.fitted.prepare()
+        self.sky.prepare()
 
 
 _in_worker: list[Analyses] = []
@@ -35,7 +35,7 @@ _in_worker: list[Analyses] = []
 
 def _start(fitted: Info, sky: Info | None) -> None:
     _in_worker.append(Analyses.of(fitted, sky))
-    _in_worker[0].train()
+    _in_worker[0].prepare()
 
 
 def _call(task: Callable[..., T], arguments: Sequence[Any]) -> T:
@@ -54,7 +54,7 @@ class Workers(ExitStack):
 
     def start(self) -> None:
         """Train FastCAMB here, so that the workers find its fit on disk."""
-        self.analyses.train()
+        self.analyses.prepare()
         self.enter_context(threadpool_limits(1, "blas"))
         if self.count > 1:
             self._pool = worker_pool(self.count, _start, *self._inputs)
