@@ -248,6 +248,10 @@ def test_spectra_with_sigma8_and_the_tilt_sampled(tmp_path):
         ]:
             assert read(fast.provider) == pytest.approx(read(plain.provider), rel=tolerance)
     assert fast.theory[FAST].served == 4
+    fast.loglike([0.8, 1.0, 0.3])  # CAMB's own results, which it keeps in other containers
+    assert fast.theory[FAST].fallbacks == 1
+    assert fast.provider.get_sigma8_z(z)[0] == pytest.approx(0.8, rel=1e-6)
+    assert fast.provider.get_fsigma8(z).shape == (4,)
 
 
 @pytest.mark.slow

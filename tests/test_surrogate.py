@@ -29,13 +29,13 @@ def learner(function, max_runs=300):
         products = [{"derived/H0": np.array(70.0), "derived/x": np.array(x)} for x in values]
         return [[] if x is None else [each] for x, each in zip(values, products, strict=True)]
 
-    return Learner(SPACE, run, 1e-3, max_runs)
+    return Learner(SPACE, run, 1e-3, max_runs, 0.998)
 
 
 def trained(function, max_runs=300):
     training = learner(function, max_runs)
     training.seed(cloud())
-    return training.finish(cloud())
+    return training.finish(cloud)
 
 
 def served_errors(surrogate, function):
@@ -63,13 +63,13 @@ def test_a_smooth_function_is_covered_within_the_tolerance():
     surrogate, coverage = trained(smooth)
     errors = served_errors(surrogate, smooth)
     assert coverage > 0.998 and len(errors) > 990 and errors.max() < 1e-3
-    assert surrogate(np.array([1.2, -2.0])) is None
+    assert surrogate(np.array([1.3, -2.0])) is None
 
 
 def test_the_fit_is_checked_on_runs_that_it_has_not_seen():
     training = learner(smooth)
     training.seed(cloud())
-    surrogate, _ = training.finish(cloud())
+    surrogate, _ = training.finish(cloud)
     assert training.runs >= len(surrogate.succeeded) + 24
     assert 0 < training.checked_error <= 1
 

@@ -107,18 +107,18 @@ class PriorRegion:
         allowed = np.isfinite(points).all(axis=1) & self.space.admissible(self.space.inputs(points))
         return points, np.where(allowed & np.isfinite(log_priors), log_priors, -np.inf)
 
-    def _draw(self, count: int) -> Array:
+    def _draw(self, count: int, seed: int = 0) -> Array:
         """From the one-dimensional priors; each parameter's draws depend only on its own name."""
         return np.transpose(
             [
-                pdf.ppf(np.random.default_rng(zlib.crc32(name.encode())).random(count))
+                pdf.ppf(np.random.default_rng(zlib.crc32(name.encode()) + seed).random(count))
                 for name, pdf in zip(self.names, self.model.prior.pdf, strict=True)
             ]
         )
 
-    def _spread(self, samples: Array, covariance: Array) -> Array:
+    def _spread(self, samples: Array, covariance: Array, seed: int) -> Array:
         """A cloud: the allowed points that a sampler at `samples` would try."""
-        samples, rng = samples.copy(), np.random.default_rng(1)
+        samples, rng = samples.copy(), np.random.default_rng(2 * seed + 1)
         moved = samples[:, self.cosmological]
         samples[:, self.cosmological] = with_proposals(moved, covariance, rng)
         points, log_priors = self._evaluate(samples)
@@ -132,23 +132,24 @@ class PriorRegion:
         points, log_priors = self._evaluate(self._draw(64))
         return [f"{value:.9g}" for value in np.append(points, log_priors)]
 
-    def cloud(self) -> Array:
-        samples = self._draw(2 * _CLOUD)
+    def cloud(self, seed: int) -> Array:
+        samples = self._draw(2 * _CLOUD, seed)
         log_priors = self._evaluate(samples)[1]
         if not np.isfinite(log_priors).any():
             raise TrainingError("too little of the prior is physical")
         chosen = np.isfinite(log_priors)
         if self._external:
             weights = tempered_weights(log_priors, 300)
-            chosen = np.random.default_rng(0).choice(len(samples), len(samples), p=weights)
+            chosen = np.random.default_rng(2 * seed).choice(len(samples), len(samples), p=weights)
         samples = samples[chosen]
-        cloud = self._spread(samples, np.atleast_2d(np.cov(samples[:, self.cosmological].T)))
+        covariance = np.atleast_2d(np.cov(samples[:, self.cosmological].T))
+        cloud = self._spread(samples, covariance, seed)
         first_copies = np.unique(cloud, axis=0, return_index=True)[1]
         return cloud[np.sort(first_copies)][:_CLOUD]
 
-    def train(self, learner: Learner, cloud: Array) -> tuple[Surrogate, float]:
-        learner.seed(cloud)
-        return learner.finish(cloud)
+    def train(self, learner: Learner) -> tuple[Surrogate, float]:
+        learner.seed(self.cloud(0))
+        return learner.finish(self.cloud)
 
 
 class PosteriorRegion(PriorRegion):
@@ -172,6 +173,7 @@ class PosteriorRegion(PriorRegion):
         others = [i for i in range(len(self.names)) if i not in self.cosmological]
         self._order = self.cosmological + others
         self._slow = slice(len(self.cosmological))
+        self._peak = self._covariance = np.empty(0)  # of the normal scores, in that order
         # SciPy's own quantile functions would take longer than the likelihoods.
         self._scores = np.linspace(-7, 7, 2801)
         self._quantiles = [model.prior.pdf[i].ppf(ndtr(self._scores)) for i in self._order]
@@ -221,17 +223,15 @@ class PosteriorRegion(PriorRegion):
         best = least_squares(residuals, start)
         self._peak, self._covariance = best.x, np.linalg.inv(best.jac.T @ best.jac)
 
-    def _around_peak(self) -> Array:
+    def cloud(self, seed: int) -> Array:
+        if not self._peak.size:
+            self._guess()
         mean, covariance = self._gaussian()
         covariance = covariance[np.ix_(self.cosmological, self.cosmological)]
         samples = np.tile(mean, (_CLOUD, 1))
-        draws = np.random.default_rng(0).standard_normal((_CLOUD, len(covariance)))
+        draws = np.random.default_rng(2 * seed).standard_normal((_CLOUD, len(covariance)))
         samples[:, self.cosmological] += draws @ np.linalg.cholesky(covariance).T
-        return self._spread(samples, covariance)
-
-    def cloud(self) -> Array:
-        self._guess()
-        return self._around_peak()
+        return self._spread(samples, covariance, seed)
 
     def _log_density(self, scores: Array) -> float:
         posterior = self.model.logposterior(self._sample(scores), _no_check=True)
@@ -279,13 +279,13 @@ class PosteriorRegion(PriorRegion):
         _log.debug("The rms error of chi2 is %.3f", rms)
         return bool(rms <= self._chi2_tolerance)
 
-    def train(self, learner: Learner, cloud: Array) -> tuple[Surrogate, float]:
-        learner.seed(cloud)
+    def train(self, learner: Learner) -> tuple[Surrogate, float]:
+        learner.seed(cloud := self.cloud(0))
         for search in range(_SEARCHES):
             surrogate = learner.fit(cloud)
             settled = self._climb(surrogate)
-            cloud = self._around_peak()
+            cloud = self.cloud(learner.runs)
             learner.improve(surrogate, cloud)
             if settled and search:  # the first fit is too rough to be believed
                 break
-        return learner.finish(cloud, lambda surrogate: self._chi2_holds(learner, surrogate))
+        return learner.finish(self.cloud, lambda surrogate: self._chi2_holds(learner, surrogate))

@@ -82,7 +82,7 @@ class Runs(ExitStack):
         self._workers = workers or (1 if mpi.more_than_one_process() else None)
         self._pool: Any = None
         self.callback(self._stop_pool)
-        hidden = quiet or not mpi.is_main_process()
+        hidden = quiet or not mpi.is_main_process() or None  # None: unless it is a terminal
         self._progress = self.enter_context(
             tqdm(desc="Training FastCAMB", unit=" runs", total=0, mininterval=2, disable=hidden)
         )

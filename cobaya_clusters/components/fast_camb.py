@@ -164,7 +164,7 @@ class FastCAMB(DirectCAMB):
         """Cobaya's search for the redshifts would take as long as the fit, so it is done once."""
         request = quantity, np.asarray(z, dtype=float).tobytes()
         if (indices := self._z_indices.get(request)) is not None:
-            return self.current_state[quantity][indices]
+            return np.asarray(self.current_state[quantity])[indices]
         values = super()._get_z_dependent(quantity, z)
         if len(self._z_indices) < 100:
             pool = self.collectors[quantity].z_pool or self.z_pool_for_perturbations
@@ -257,19 +257,20 @@ class FastCAMB(DirectCAMB):
     def _learn(self, region: PriorRegion, cache: Cache) -> Surrogate:
         where = "around the posterior" if isinstance(region, PosteriorRegion) else "over the prior"
         self.mpi_info("Learning CAMB %s; the fit will be kept in %s.", where, cache.folder)
-        space, cloud = region.space, region.cloud()
+        space = region.space
         if "ns" in space.varied:
-            tilts = cloud[:, space.varied.index("ns")]
+            tilts = region.cloud(0)[:, space.varied.index("ns")]
             space = dataclasses.replace(space, ns_range=(tilts.min(), tilts.max()))
-        per_parameter = 50 if self.extra_attrs["WantCls"] else 150
+        # A CAMB call costs hundreds of steps, or with CMB spectra a thousand, so it must be rare.
+        per_parameter, goal = (50, 0.9995) if self.extra_attrs["WantCls"] else (150, 0.999)
         max_runs = self.max_runs or min(per_parameter * max(len(space.learnt), 1), 1000)
         quiet = not self.log.isEnabledFor(logging.INFO)
         with Runs(self.recipe(), self._varied, self._fixed, cache, self.workers, quiet) as runs:
-            learner = Learner(space, runs, self.tolerance, max_runs)
-            surrogate, coverage = region.train(learner, cloud)
+            learner = Learner(space, runs, self.tolerance, max_runs, goal)
+            surrogate, coverage = region.train(learner)
         self.mpi_info(
             "Fitted to %d CAMB runs and checked on %d more, where the worst error was %.2f of the "
-            "tolerance. The fit covers %.1f%% of the points that a chain would try.",
+            "tolerance. The fit covers %.2f%% of the points that a chain would try.",
             len(surrogate.succeeded),
             learner.runs - len(surrogate.succeeded),
             learner.checked_error,

@@ -17,7 +17,6 @@ Runner = Callable[[Array, Array], list[list[Products]]]
 #: A further test of a fit, which may add runs to the learner. It returns whether the fit passed.
 Trial = Callable[[Surrogate], bool]
 
-_COVERAGE = 0.998  # a CAMB call costs hundreds of steps, so it must be this rare
 _CHECKS = 24  # runs in each check: half at random, half where the fit is least sure
 _FIRST_MARGIN = 1.5
 _PATIENCE = 4  # rounds without progress, or failed checks past the budget, before giving up
@@ -41,11 +40,13 @@ class Learner:
     run: Runner
     tolerance: float
     max_runs: int
+    goal: float  # the share of a cloud to cover
     checked_error: float = np.nan  # the worst in the last check, in units of the tolerance
     _groups: list[Group] = field(default_factory=list)
     _points: list[Array] = field(default_factory=list)
     _values: list[list[Array]] = field(default_factory=list)
     _failed: list[Array] = field(default_factory=list)
+    _extremes: list[Array] = field(default_factory=list)  # of the clouds so far
     _last: Surrogate | None = None
     _margin: float = _FIRST_MARGIN
 
@@ -101,9 +102,10 @@ class Learner:
             )
             for i, group in enumerate(self._groups)
         )
-        # A finite cloud stops just short of a prior's edge.
-        padding = 0.02 * np.ptp(cloud, axis=0) + 1e-300
-        limits = np.array([cloud.min(axis=0) - padding, cloud.max(axis=0) + padding])
+        self._extremes += [cloud.min(axis=0), cloud.max(axis=0)]
+        low, high = np.min(self._extremes, axis=0), np.max(self._extremes, axis=0)
+        padding = 0.1 * (high - low)  # a finite cloud stops short of a prior's edge or a tail's end
+        limits = np.array([low - padding, high + padding])
         for i, name in enumerate(self.space.varied):
             if name in ("As", "sigma8") and name not in self.space.learnt:
                 limits[:, i] = 0, np.inf
@@ -153,8 +155,13 @@ class Learner:
         _log.debug("Errors of the check, in tolerances: %s", np.round(errors, 2))
         return self.checked_error <= 1
 
-    def finish(self, cloud: Array, trial: Trial = lambda _: True) -> tuple[Surrogate, float]:
-        """Add runs until a fit covers `cloud`, or all it can of it, and passes its checks.
+    def finish(
+        self, clouds: Callable[[int], Array], trial: Trial = lambda _: True
+    ) -> tuple[Surrogate, float]:
+        """Add runs until a fit covers the clouds, or all it can of them, and passes its checks.
+
+        `clouds` makes one from a seed. Each round takes a fresh one, because a fit is bound to
+        cover the outliers that it was trained on.
 
         Returns that fit, which has seen none of the runs that checked it, and the share it covers.
         """
@@ -162,17 +169,18 @@ class Learner:
         best: tuple[Surrogate, float] | None = None  # more runs can make a worse fit
         last_chances = _PATIENCE
         while last_chances:
+            cloud = clouds(self.runs + len(self._failed))
             surrogate = self.fit(cloud)
             possible = cloud[surrogate.solvable(cloud)]
             coverage = float(surrogate.serves(possible).mean()) if len(possible) else 0.0
-            _log.debug("%d runs cover %.2f%%", self.runs, 100 * coverage)
-            if best is None or coverage > best[1]:
+            _log.info("%d CAMB runs cover %.2f%% of the region.", self.runs, 100 * coverage)
+            if best is None or coverage > self.goal or coverage > best[1]:
                 best = surrogate, coverage
             missed.append(1 - coverage)
             earlier, lately = missed[:-_PATIENCE], missed[-_PATIENCE:]
             stalled = len(earlier) > _PATIENCE and min(lately) > 0.9 * min(earlier)
             spent = stalled or self.runs + _CHECKS >= self.max_runs
-            if coverage < _COVERAGE and not spent:
+            if coverage < self.goal and not spent:
                 self.improve(surrogate, cloud)
                 continue
             if not self._passes(best[0], cloud):
