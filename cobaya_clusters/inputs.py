@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from cobaya.component import get_component_class
-from cobaya.input import load_input_dict, update_info
+from cobaya.input import update_info
 from cobaya.model import Model, get_model
 from cobaya.tools import deepcopy_where_possible
+from cobaya.yaml import InputSyntaxError, yaml_load_file
 
 from .components.cluster_counts import ClusterCounts
 from .components.fast_camb import OWN_OPTIONS, FastCAMB, exact
@@ -41,8 +42,15 @@ def load_input(source: Source) -> dict[str, Any]:
         return deepcopy_where_possible(source)
     if not Path(source).is_file():
         raise InputError(f"There is no input file {Path(source).resolve()}.")
-    info = load_input_dict(source)
-    if not isinstance(info, Mapping):
+    try:
+        info = yaml_load_file(os.fspath(source))
+    except InputSyntaxError as error:
+        raise InputError(
+            f"{str(error).splitlines()[0].rstrip(':')}: this is not valid YAML."
+        ) from error
+    except UnicodeDecodeError:
+        info = None
+    if not (isinstance(info, Mapping) and info):
         raise InputError(f"{source} is not a Cobaya input: it needs `likelihood` and `params`.")
     return dict(info)
 

@@ -101,9 +101,8 @@ def test_thousands_of_maxbcg_mocks():
     scores = z_scores(prediction, mocks)
     residual = np.array([mock.counts[0] for mock in mocks]) - prediction.counts
     chi2 = np.vecdot(residual @ np.linalg.inv(prediction.covariance), residual)
-    print(
-        f"largest of {len(scores)} scores {abs(scores).max():.2f}; chi2 {chi2.mean():.2f} +- {stats.sem(chi2):.2f}"
-    )
+    print(f"largest of {len(scores)} scores {abs(scores).max():.2f}")
+    print(f"mean chi2 {chi2.mean():.2f} +- {stats.sem(chi2):.2f}")
     assert_agree(scores, 1)
 
 

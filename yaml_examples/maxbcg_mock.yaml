@@ -17,7 +17,7 @@ likelihood:
     richness_edges: [10, 13, 17, 22, 28, 36, 47, 60, 78, 100]
     selection: maxbcg
     photoz: ratio
-    counts: [[2393, 1365, 767, 447, 235, 165, 76, 30, 12]]
+    counts: [[2316, 1362, 754, 443, 270, 139, 82, 30, 9]]
 
 params:
   # Cosmology. True: sigma8 = 0.9, ommh2 = 0.147, H0 = 70, so omegam = 0.3 and S8 = 0.9.
@@ -33,7 +33,7 @@ params:
     latex: \Omega_\mathrm{m}h^2
     drop: true
   H0:
-    prior: {dist: truncnorm, loc: 70, scale: 5, min: 50, max: 90}
+    prior: {dist: norm, loc: 70, scale: 5}
     ref: {dist: norm, loc: 70, scale: 0.2}
     latex: H_0
   sigma8: {value: "lambda ln_sigma8: np.exp(ln_sigma8)", latex: \sigma_8}
@@ -66,10 +66,22 @@ params:
   photoz_sigma: {prior: {min: 0.03, max: 0.05}, ref: 0.04, proposal: 0.006}
 
 prior:
-  omegam_range: "lambda ommh2, H0: 0 if 0.15 < ommh2 / (H0 / 100)**2 < 0.5 else -np.inf"
+  ranges: "lambda ommh2, H0: 0 if 50 < H0 < 90 and 0.15 < ommh2 / (H0 / 100)**2 < 0.5 else -np.inf"
 
 sampler:
   mcmc:
     Rminus1_stop: 0.02
+    # The first proposal, from `cobaya-clusters fisher maxbcg_mock.yaml -o proposal`.
+    learn_proposal_Rminus1_max_early: 2
+    covmat_params: [ln_sigma8, ommh2, H0, ln_alpha, hod_lnM1, signal_B0, signal_B1, signal_beta]
+    covmat:
+      - [0.04103, -0.00008, 0.03077, -0.01877, 0.01982, -0.004708, 0.002215, -0.001315]
+      - [-0.00008, 0.000097, 0.001203, 0.000173, 0.000816, -0.000081, 0.000035, -0.000001]
+      - [0.03077, 0.001203, 24.43, -0.06799, -1.037, 0.031, -0.01289, -0.000836]
+      - [-0.01877, 0.000173, -0.06799, 0.01254, 0.005368, 0.001057, -0.00039, -0.002507]
+      - [0.01982, 0.000816, -1.037, 0.005368, 0.1013, -0.002107, 0.006248, -0.0109]
+      - [-0.004708, -0.000081, 0.031, 0.001057, -0.002107, 0.006498, 0.001544, -0.000334]
+      - [0.002215, 0.000035, -0.01289, -0.00039, 0.006248, 0.001544, 0.009314, 0.00016]
+      - [-0.001315, -0.000001, -0.000836, -0.002507, -0.0109, -0.000334, 0.00016, 0.003328]
 
 output: chains/maxbcg_mock

@@ -65,7 +65,7 @@ class CountsStatistic:
         if whole and (catalog.richness % 1).any():
             raise InputError(
                 "This `selection` gives whole richnesses, but the `catalog` holds "
-                f"{catalog.richness[np.argmax(catalog.richness % 1 > 0)]:g}. Use a binned statistic."
+                f"{catalog.richness[np.argmax(catalog.richness % 1 > 0)]:g}. Bin it instead."
             )
         richest = catalog.richness.max(initial=0)
         edges = fine_edges(survey.z_edges, survey.richness_edges, richest, whole)
@@ -82,8 +82,8 @@ class CountsStatistic:
         if not (sparse := int((observed < _FEWEST_FOR_GAUSSIAN).sum())):
             return None
         return (
-            f"{sparse} of {observed.size} bins hold fewer than {_FEWEST_FOR_GAUSSIAN} clusters, too "
-            "sparse for `statistic: gaussian`. Merge them, or use `statistic: compound` with "
+            f"{sparse} of {observed.size} bins hold fewer than {_FEWEST_FOR_GAUSSIAN} clusters, "
+            "too sparse for `statistic: gaussian`. Merge them, or use `statistic: compound` with "
             "`covariance: model`."
         )
 

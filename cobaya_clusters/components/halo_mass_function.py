@@ -56,13 +56,19 @@ class _Spectrum(HelperTheory):
             **{name: {"z": [0.0]} for name in _TODAY},
         }
 
+    def initialize_with_provider(self, provider: Any) -> None:
+        super().initialize_with_provider(provider)
+        # CLASS also has parameters called Omega_b and Omega_cdm, which Cobaya would look for.
+        self.input_params_extra.clear()
+
+    def _density_today(self, name: str) -> float:
+        if name not in self.provider.requirement_providers:  # it is one of the user's inputs
+            return self.provider.get_param(name)
+        return float(getattr(self.provider, f"get_{name}")(self._z[:1])[0])
+
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **_: float) -> bool:
         provider, z = self.provider, self._z
-        baryons, cdm, neutrinos = (
-            float(getattr(provider, f"get_{name}")(z[:1])[0]) for name in _TODAY
-        )
-        k, computed_z, power = provider.get_Pk_grid(_CDM_BARYONS, nonlinear=False)
-        rows = np.abs(computed_z - z[:, None]).argmin(axis=1)  # others may have asked for more
+        baryons, cdm, neutrinos = map(self._density_today, _TODAY)
         background = (
             provider.get_Hubble(z),
             np.array(provider.get_comoving_radial_distance(z)),
@@ -71,7 +77,7 @@ class _Spectrum(HelperTheory):
         if not (cdm >= 0 and baryons > 0 and np.min(np.array(background)[:, 1:]) > 0):
             return False
         try:
-            ln_power = resample_power(k, power[rows])
+            ln_power = resample_power(*provider.get_Pk_grid(_CDM_BARYONS, nonlinear=False), z)
         except UnphysicalError:
             return False
         state["linear_cosmology"] = LinearCosmology(

@@ -7,6 +7,9 @@ from scipy.special import roots_legendre
 
 from ..aliases import Array
 
+_STENCIL = np.arange(4)
+_CUBIC = np.linalg.inv(np.vander(_STENCIL))
+
 
 def lobatto_nodes(low: float, high: float, count: int) -> Array:
     """Chebyshev nodes from `low` to `high`, both included."""
@@ -15,18 +18,17 @@ def lobatto_nodes(low: float, high: float, count: int) -> Array:
 
 def polynomial_weights(nodes: Array, x: Array) -> Array:
     """The (x, nodes) matrix that evaluates the polynomial through values at `nodes`."""
-    others = ~np.eye(len(nodes), dtype=bool)
-    numerator = np.where(others, (x[:, None] - nodes)[:, None], 1.0).prod(-1)
-    return numerator / np.where(others, nodes[:, None] - nodes, 1.0).prod(-1)
+    distance = x[:, None] - nodes
+    distance[distance == 0] = 1e-100  # the barycentric form, which is then exact on a node
+    terms = 1 / (distance * (nodes[:, None] - nodes + np.eye(len(nodes))).prod(1))
+    return terms / terms.sum(1, keepdims=True)
 
 
 def cubic_stencil(position: Array, size: int) -> tuple[Array, Array]:
     """Indices and weights, each (positions, 4), of local cubics on the grid 0, 1, ..., size - 1."""
-    first = np.clip(position.astype(int) - 1, 0, size - 4)
-    a = position - first
-    b, c, d = a - 1, a - 2, a - 3
-    weights = np.stack([b * c * d / -6, a * c * d / 2, a * b * d / -2, a * b * c / 6], axis=-1)
-    return first[:, None] + np.arange(4), weights
+    first = np.minimum(np.maximum(position.astype(int) - 1, 0), size - 4)
+    weights = np.vander(position - first, 4) @ _CUBIC
+    return first[:, None] + _STENCIL, weights
 
 
 def cubic_weights(position: Array, size: int) -> Array:

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import make_interp_spline
 
 from ..aliases import Array
 from ..errors import InputError, UnphysicalError
@@ -15,7 +15,7 @@ from .interpolation import cubic_weights, lobatto_nodes, polynomial_weights
 SPEED_OF_LIGHT = 299792.458  # km/s
 CRITICAL_DENSITY_OVER_H2 = 2.77536627e11  # Msun/Mpc^3
 
-_LN_K_STEP, _LN_R_STEP = 0.02, 0.1
+_LN_K_STEP, _LN_R_STEP = 0.03, 0.125
 _LN_K = np.arange(math.log(1e-5), math.log(1e3), _LN_K_STEP)
 _LN_R = np.arange(math.log(0.04), math.log(400), _LN_R_STEP)
 _GROWTH_RADIUS = int(np.searchsorted(_LN_R, math.log(30)))  # the scale of sample variance
@@ -30,14 +30,21 @@ def redshift_nodes(z_max: float) -> Array:
     return np.expm1(lobatto_nodes(0, top, 4 + math.ceil(3.5 * top))).round(2)
 
 
-def resample_power(k: Array, power: Array) -> Array:
-    """ln P(z, k) on this module's fixed wavenumbers, extended beyond the given ones."""
+def resample_power(k: Array, z: Array, power: Array, z_nodes: Array) -> Array:
+    """ln P(z, k) at `z_nodes` and this module's wavenumbers, extended beyond the given ones."""
     if not (np.isfinite(power).all() and power.min() > 0):
         raise UnphysicalError("The Boltzmann code gave a spectrum that is not positive and finite.")
+    rows = np.abs(z - z_nodes[:, None]).argmin(axis=1)
+    if np.abs(z[rows] - z_nodes).max() < 1e-6:
+        ln_power = np.log(power[rows])
+    else:  # CLASS gives its own redshifts, not those requested
+        rising = np.argsort(z)
+        ln_power = make_interp_spline(z[rising], np.log(power[rising]))(z_nodes)
     ln_k = np.log(k)
-    spline = CubicSpline(ln_k, np.log(power), axis=1)
+    spline = make_interp_spline(ln_k, ln_power.T, check_finite=False)
     first, last = np.searchsorted(_LN_K, (ln_k[0], ln_k[-1]))
-    start, before_end, end = spline([ln_k[0], ln_k[-1] - 0.5, ln_k[-1]]).T[:, :, None]
+    inside = spline(np.append(_LN_K[first:last], ln_k[-1] - 0.5)).T
+    start, before_end, end = ln_power[:, :1], inside[:, -1:], ln_power[:, -1:]
     # Far inside the horizon at equality P = k^(ns - 4) ln^2(k / k0). Matching k0 to the last half
     # e-fold is some ten times more exact than a power law, and hardly depends on the ns assumed.
     asymptote = 0.96 - 4
@@ -45,7 +52,7 @@ def resample_power(k: Array, power: Array) -> Array:
     beyond = _LN_K[last:] - ln_k[-1]
     return np.hstack([
         start + (_LN_K[:first] - ln_k[0]),
-        spline(_LN_K[first:last]),
+        inside[:, :-1],
         end + asymptote * beyond + 2 * np.log1p(inverse_log * beyond),
     ])  # fmt: skip
 
@@ -58,6 +65,18 @@ def _top_hat_kernels() -> Array:
     window = np.where(x < 0.01, 1 - x**2 / 10, 3 * (np.sin(x) - x * np.cos(x)) / x**3)
     measure = k**3 * _LN_K_STEP / (2 * np.pi**2)
     return np.hstack([measure * window**2, measure * window * (np.sin(x) / x - window)])
+
+
+@lru_cache(maxsize=32)
+def _redshift_weights(node_bytes: bytes, z_bytes: bytes) -> Array:
+    """Every step of a chain asks for the same few sets of redshifts."""
+    nodes, z = np.frombuffer(node_bytes), np.frombuffer(z_bytes)
+    if z.size and not (z.min() >= 0 and z.max() <= nodes[-1] + 1e-9):
+        raise InputError(
+            f"Redshifts must lie between 0 and {nodes[-1]:g}, but they reach from {z.min():g} "
+            f"to {z.max():g}. Request the highest in `halo_mass_function: {{z: [...]}}`."
+        )
+    return polynomial_weights(np.log1p(nodes), np.log1p(z))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,12 +112,7 @@ class LinearCosmology:
     def _interpolate(self, table: Array, z: ArrayLike) -> Array:
         """Rows of `table` at redshifts of any shape."""
         z = np.asarray(z, dtype=float)
-        if z.size and not (z.min() >= 0 and z.max() <= self.z_max + 1e-9):
-            raise InputError(
-                f"Redshifts must lie between 0 and {self.z_max:g}, but they reach from {z.min():g} "
-                f"to {z.max():g}. Request the highest in `halo_mass_function: {{z: [...]}}`."
-            )
-        weights = polynomial_weights(np.log1p(self.z_nodes), np.log1p(z.ravel()))
+        weights = _redshift_weights(self.z_nodes.tobytes(), z.tobytes())
         return (weights @ table).reshape(z.shape + table.shape[1:])
 
     @cached_property
@@ -140,8 +154,10 @@ class LinearCosmology:
     @cached_property
     def _sigma_table(self) -> Array:
         """ln sigma and dln sigma/dln M, (z, 2, R)."""
-        variance, change = np.hsplit(np.exp(self.ln_power) @ _top_hat_kernels(), 2)
-        return np.stack([0.5 * np.log(variance), change / variance], axis=1)
+        table = (np.exp(self.ln_power) @ _top_hat_kernels()).reshape(-1, 2, len(_LN_R))
+        table[:, 1] /= table[:, 0]
+        table[:, 0] = 0.5 * np.log(table[:, 0])
+        return table
 
     def sigma_and_slope(self, z: Array, mass: Array) -> tuple[Array, Array]:
         """sigma(M, z) in a top hat and dln sigma/dln M, each (z, mass)."""

@@ -56,6 +56,8 @@ class RedshiftGrid:
         rows, shape = at_nodes.reshape(-1, len(self.nodes)), (*at_nodes.shape[:-1], -1)
         if self.smooth and np.minimum.reduce(rows, axis=None) > TINY:
             return self._through_logarithm(rows).reshape(shape)
+        if np.isnan(rows).any():
+            raise FloatingPointError("The selection model gave NaN.")
         result = np.maximum(rows.dot(self.interpolation), 0)
         if self.smooth and (positive := rows.min(axis=1) > TINY).any():
             result[positive] = self._through_logarithm(rows[positive])
