@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from cobaya.component import get_component_class
 from cobaya.input import update_info
@@ -20,7 +20,7 @@ from .components.fast_camb import OWN_OPTIONS, FastCAMB, exact
 from .errors import InputError, UnphysicalError
 from .options import number, unknown
 
-Source = Mapping[str, Any] | str | os.PathLike[str] | Model
+Source: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | Model
 Params = Mapping[str, float] | None
 
 _MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params", "debug")

@@ -96,4 +96,4 @@ def build_model(option: str, value: Any, models: Mapping[str, type[T]]) -> T:
         cls = models[name]
     else:
         raise unknown(f"`{option}` model", name, models)
-    return build(option, settings, cls)  # type: ignore[return-value]
+    return build(option, settings, cls)

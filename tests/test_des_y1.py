@@ -67,7 +67,7 @@ def defaults_for(options):
 def test_mistakes(packages_path, tmp_path):
     with pytest.raises(InputError, match="disagree with `richness_edges`"):
         cobaya.get_model(des_input(packages_path, richness_edges=[20, 30, 45, 60, 300]))
-    with pytest.raises(InputError, match="cobaya-install cobaya_clusters.DESY1"):
+    with pytest.raises(InputError, match=r"cobaya-install cobaya_clusters\.DESY1"):
         cobaya.get_model(des_input(tmp_path))
     with pytest.raises(InputError, match="count them twice"):
         defaults_for({"projection": "blend"})

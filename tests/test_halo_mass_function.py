@@ -99,7 +99,7 @@ def test_nuisance_other_requests_and_limits():
     factor = 0.04 * (np.log10(MASS * 0.67) - 13.81244) + 1.02
     np.testing.assert_allclose(tilted.dndlnM(Z, MASS), plain.dndlnM(Z, MASS) * factor, rtol=1e-3)
     assert plain.sigma(0.5, 1e14).shape == (1, 1)
-    with pytest.raises(cobaya_clusters.InputError, match="Redshifts must lie between 0 and 2.2"):
+    with pytest.raises(cobaya_clusters.InputError, match=r"must lie between 0 and 2\.2"):
         plain.dndlnM([3.0], MASS)
     with pytest.raises(cobaya_clusters.InputError, match="Masses are in Msun"):
         plain.bias(Z, [14.0])

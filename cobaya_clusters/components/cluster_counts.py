@@ -68,9 +68,10 @@ class ClusterCounts(Likelihood):
     def _parameter_labels(cls, options: Mapping[str, Any]) -> Mapping[str, str]:
         """The parameters that these options bring, without the prefix. Reads no data."""
         labels = dict(Observation(**model_parts(options)).parameters)
-        masses = MeanMassSettings.of(options["mean_masses"])
-        for settings in filter(None, (masses, LensingSettings.of(options["lensing"]))):
-            labels |= settings.parameters
+        if masses := MeanMassSettings.of(options["mean_masses"]):
+            labels |= masses.parameters
+        if lensing := LensingSettings.of(options["lensing"]):
+            labels |= lensing.parameters
         return labels
 
     @classmethod

@@ -76,8 +76,9 @@ class _Spectrum(HelperTheory):
         )
         if not (cdm >= 0 and baryons > 0 and np.min(np.array(background)[:, 1:]) > 0):
             return False
+        k, z_given, power = provider.get_Pk_grid(_CDM_BARYONS, nonlinear=False)
         try:
-            ln_power = resample_power(*provider.get_Pk_grid(_CDM_BARYONS, nonlinear=False), z)
+            ln_power = resample_power(k, z_given, power, z)
         except UnphysicalError:
             return False
         state["linear_cosmology"] = LinearCosmology(

@@ -47,8 +47,9 @@ class Blend:
                 "This `selection` already holds projection effects, so `projection: blend` would "
                 "count them twice. Remove `projection`."
             )
-        mixture = ProxyMixture if isinstance(clean, MassProxy) else Mixture
-        return mixture(clean, self.pivot_mass_h, blends_only)
+        if isinstance(clean, MassProxy):
+            return ProxyMixture(clean, self.pivot_mass_h, blends_only)
+        return Mixture(clean, self.pivot_mass_h, blends_only)
 
 
 def blend_fraction(values: Values, z: Array) -> Array:

@@ -98,5 +98,5 @@ class Placement:
         ln_density = _to_centres(ln_expected[:, : self.weights.shape[1]])
         if not self.whole:
             ln_density = _to_centres(ln_density.T).T
-        inside = np.vdot(self.weights, ln_density) - np.vdot(self.counts, ln_expected)
-        return float(inside) + self.constant
+        inside = float(np.vdot(self.weights, ln_density))
+        return inside - float(np.vdot(self.counts, ln_expected)) + self.constant
