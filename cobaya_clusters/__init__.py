@@ -25,6 +25,7 @@ _HOMES = {
     "bias": "forecast.bias",
     "modes": "forecast.modes",
     "plot": "plots.plot",
+    "reproduce": "papers.reproduce",
     "verify": "verification",
     "calibrate": "calibration.calibrate",
 }

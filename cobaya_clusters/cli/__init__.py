@@ -20,6 +20,7 @@ COMMANDS = {
     "plot": "plot chains, forecasts, fits and selection functions",
     "verify": "check a FastCAMB chain against CAMB",
     "calibrate": "measure a selection function from a simulation",
+    "reproduce": "regenerate the tables and figures of the two papers",
     "examples": "copy the example inputs into a folder",
 }
 

@@ -97,7 +97,7 @@ class Evaluator:
 
     def __call__(self, point: Array) -> Evaluation:
         sampled = dict(zip(self.names, point.tolist(), strict=True))
-        logps, derived = self.model.loglikes(sampled, as_dict=True)
+        logps, derived = map(dict, self.model.loglikes(sampled, as_dict=True))
         data: dict[Key, Moments] = {}
         for name, likelihood in self.clusters.items():
             if logps.pop(name) != 0:
@@ -113,9 +113,8 @@ class Evaluator:
                 variables = np.array(list(likelihood.variables().values()))
                 data[name, "variables"] = Moments.gaussian(variables, likelihood.covariance_matrix)
                 del logps[name]
-        numbers = [derived[name] if np.ndim(derived[name]) == 0 else None for name in derived]
-        by_name = dict(zip(derived, np.array(numbers, dtype=float), strict=True))
-        return Evaluation(data, np.array([by_name[name] for name in self.derived_names]), logps)
+        numbers = [np.nan if np.ndim(derived[n]) else derived[n] for n in self.derived_names]
+        return Evaluation(data, np.array(numbers, dtype=float), logps)
 
     def _cluster_data(self, name: str, sums: BinSums, values: Values) -> dict[Key, Moments]:
         likelihood, statistic = self.clusters[name], self.statistics[name]

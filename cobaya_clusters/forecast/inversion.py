@@ -8,7 +8,7 @@ from scipy.special import erf
 from ..aliases import Array
 
 _ROUNDING = 1e-14  # of an eigenvalue, for each parameter, when the diagonal is one
-_NOISE_MARGIN = 4
+_NOISE_MARGIN, _STABLE = 4, 0.05
 
 
 def scaled_modes(matrix: Array) -> tuple[Array, Array, Array]:
@@ -18,15 +18,18 @@ def scaled_modes(matrix: Array) -> tuple[Array, Array, Array]:
     return *np.linalg.eigh(matrix / np.outer(scale, scale)), scale
 
 
-def without_noise(matrix: Array, noise: Array) -> tuple[Array, Array]:
+def without_noise(matrix: Array, change: Array, noise: Array) -> tuple[Array, Array]:
     """`matrix` less the information that the derivatives' errors could have made.
 
-    Also the directions that are then unconstrained, as rows, in the parameters' own units.
+    Also the directions that are then unconstrained, as rows, in the parameters' own units. They
+    hold no more than the errors' `noise`, and do not survive the `change` to cruder derivatives.
     """
     values, vectors, scale = scaled_modes(matrix)
     directions = vectors.T / scale
     floor = _NOISE_MARGIN * np.abs(np.vecdot(directions @ noise, directions))
-    lost = values <= floor + _ROUNDING * len(matrix)
+    cruder = np.linalg.eigvalsh((matrix + change) / np.outer(scale, scale))
+    is_unstable = np.abs(cruder - values) > _STABLE * values
+    lost = ((values <= floor) & is_unstable) | (values <= _ROUNDING * len(matrix))
     if not lost.any():
         return matrix, directions[lost]
     kept = vectors[:, ~lost] * scale[:, None]
@@ -67,7 +70,7 @@ def range_precisions(matrix: Array, widths: Array) -> Array:
     added = 12 / widths**2
     for _ in range(200):
         before = added.copy()
-        for index in np.flatnonzero(np.isfinite(widths)):
+        for index in np.flatnonzero(np.isfinite(widths)).tolist():
             added[index] = 0
             row = np.eye(1, len(matrix), index)
             others = 1 / variances(matrix + np.diag(added), row).item()

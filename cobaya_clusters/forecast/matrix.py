@@ -69,7 +69,7 @@ class Forecast:
 
     @cached_property
     def _cleaned(self) -> tuple[Array, Array]:
-        return without_noise(self._of_free(self.matrix), self._of_free(self.noise))
+        return without_noise(*map(self._of_free, (self.matrix, self.step_change, self.noise)))
 
     @cached_property
     def range_precisions(self) -> Array:
@@ -128,7 +128,9 @@ class Forecast:
     @property
     def step_error(self) -> float:
         """The largest relative change of an error with derivatives of a lower order."""
-        other = replace(self, terms={**self.terms, "": self.step_change})
+        other = replace(
+            self, terms={**self.terms, "": self.step_change}, step_change=-self.step_change
+        )
         pairs = zip(self.sigma.values(), other.sigma.values(), strict=True)
         return max((abs(b / a - 1) for a, b in pairs if 0 < a < math.inf), default=0.0)
 

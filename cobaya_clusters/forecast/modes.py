@@ -101,11 +101,14 @@ def modes(
     if not isinstance(source, Forecast) and (is_saved(source) or is_input(source)):
         source = fisher(source)
     if isinstance(source, Forecast):
-        # Unless it is asked for by name, a parameter must be an error away from zero.
+        # To be chosen unasked, a sampled parameter must be an error away from zero.
         sigma = source.sigma | source.derived_sigma
-        margin = {name: 0 if parameters else sigma[name] for name in sigma if sigma[name] > 0}
-        limits = {n: (source.values[n] - margin[n], source.values[n] + margin[n]) for n in margin}
-        sampled = [name for name in source.names if name in limits]
+        limits = {name: (value, value) for name, value in source.values.items() if sigma[name] > 0}
+        sampled = [
+            name
+            for name in source.names
+            if 0 < sigma[name] < (math.inf if _LOGARITHM.search(name) else abs(source.values[name]))
+        ]
         names, factors = _choose(parameters, sampled, limits, logarithms)
         values = np.array([source.values[name] for name in names])
         slopes = np.where(factors > 0, factors, 1 / np.where(factors > 0, 1, values))

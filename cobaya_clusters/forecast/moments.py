@@ -77,7 +77,7 @@ def combine(weights: Sequence[float], terms: Sequence[Moments] | Sequence[Slope]
     """A weighted sum. The weights are those of a derivative, so a fixed noise drops out."""
 
     def total(field: str) -> Array:
-        return sum(w * getattr(term, field) for w, term in zip(weights, terms, strict=True))
+        return np.tensordot(weights, [getattr(term, field) for term in terms], 1)
 
     fixed = all(term.noise is terms[0].noise for term in terms)
     return Slope(total("mean"), total("response"), 0.0 if fixed else total("noise"))

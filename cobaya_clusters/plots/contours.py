@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from getdist import plots
 from matplotlib import pyplot
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -59,7 +60,10 @@ def contour_figure(
     triangle: bool,
 ) -> Figure:
     """68% and 95% regions: chains are filled, and forecasts are lines on top of them."""
-    roots, lines, handles, filled = [], [], [], []
+    roots: list[Any] = []
+    lines: list[dict[str, Any]] = []
+    handles: list[Artist] = []
+    filled: list[bool] = []
     for source, label in sorted(
         zip(sources, labels, strict=True), key=lambda pair: isinstance(pair[0], Forecast)
     ):

@@ -187,7 +187,8 @@ def plot(
     number("draws", draws, above=4, at_most=1e5)
     number("dpi", dpi, above=10, at_most=1200)
     prefix, suffix, is_file = _split_output(output or "", format)
-    inputs, others = [], []
+    inputs: list[Any] = []
+    others: list[Any] = []
     for each in _listed(sources):
         has_errors = isinstance(each, Forecast) or is_saved(each) or not is_input(each)
         (others if has_errors else inputs).append(each)
