@@ -31,7 +31,10 @@ def run(arguments: argparse.Namespace) -> Report:
         lines.append(f"The clean model with the mixture's moments has {fit}.")
     if result.chi2 is not None:
         lines.append(f"At its best fit the model adds {result.chi2:.3g} to the expected chi2.")
+    if result.at_limit:
+        lines.append(f"That fit is on a limit of the prior in {', '.join(result.at_limit)}.")
     if not result.converged:
         lines.append("The minimisation has not converged. Tighter priors would help.")
-    data |= {n: getattr(result, n) for n in ("without_truth", "moment_fit", "chi2", "converged")}
+    others = "without_truth", "moment_fit", "chi2", "converged", "at_limit"
+    data |= {name: getattr(result, name) for name in others}
     return Report("\n".join(lines).rstrip(), data, not result.converged)

@@ -21,6 +21,9 @@ from .moments import Moments, pull
 
 # What an observable may have that says which entries its vector holds, and in which units.
 _LAYOUT = ("used", "radii", "units", "radius_label", "signal_label")
+# The minimiser keeps to the priors' limits itself. This much of a pull towards the truth only
+# chooses a point along directions that nothing constrains.
+_TIE_BREAK = 1e-3
 
 _log = logging.getLogger("bias")
 
@@ -36,6 +39,7 @@ class Bias:
     linear: Mapping[str, float]  #: Eq. 15 of Erickson et al. 2011
     exact: Mapping[str, float]  #: at the peak of the expected posterior; empty if not sought
     converged: bool
+    at_limit: tuple[str, ...]  #: the parameters that their priors' limits stop at that peak
     #: What the wrong model adds to the expected chi2 of the data at its best fit.
     chi2: float | None
     #: The clean `mass_proxy` with the moments of a blended one, about which Eq. 15 then expands.
@@ -143,20 +147,21 @@ class Comparison:
         self.known |= model.parameterization.constant_params()
         self.known |= model.parameterization.to_input(point)
 
-    def objective(self) -> Objective:
+    def objective(self, ranges: float) -> Objective:
+        """`ranges` is the weight of the Gaussians that stand in for the flat priors' limits."""
         forecast = self.forecast
         others = [term for name, term in forecast.terms.items() if name.startswith("likelihood: ")]
         written = {
             name: term for name, term in forecast.terms.items() if name.startswith("prior: ")
         }
-        unbiased = sum(others, np.diag(forecast.range_precisions))
+        unbiased = sum(others, np.diag(ranges * forecast.range_precisions))
         priors = replace(forecast, terms=written).matrix
         return Objective(self.expansion, self.sky, self.truth, unbiased, priors)
 
     def linear_fit(self) -> Array:
         """The point that Eq. 15 gives."""
         expansion = self.expansion
-        total = self.objective().prior_pull(expansion.point)
+        total = self.objective(ranges=1).prior_pull(expansion.point)
         for key, true in self.sky.items():
             slopes = [each.data[key] for each in expansion.derivatives]
             total += pull(expansion.centre.data[key], slopes, true)
@@ -177,14 +182,17 @@ class Comparison:
         linear = {
             name: each - truth[name] for name, each in extrapolated(self.linear_fit()).items()
         }
-        shifts, minimum = {}, None
+        shifts, minimum, at_limit = {}, None, []
         if exact:
             with self.evaluator.ready():
-                minimum = self.objective().minimise(progress)
+                minimum = self.objective(ranges=_TIE_BREAK).minimise(progress)
             everything = *self.evaluator.names, *self.evaluator.derived_names
             values = *minimum.point.tolist(), *minimum.evaluation.derived.tolist()
             found = dict(zip(everything, values, strict=True))
             shifts = {name: found[name] - truth[name] for name in names}
+            gaps = np.abs(self.evaluator.model.prior.bounds().T - minimum.point).min(axis=0)
+            pairs = zip(forecast.sigma.items(), gaps, strict=True)
+            at_limit = [name for (name, sigma), gap in pairs if gap < 1e-3 * sigma < np.inf]
             if not minimum.converged:
                 _log.warning("The minimisation has not converged: the exact shifts are unreliable.")
         return Bias(
@@ -194,6 +202,7 @@ class Comparison:
             linear=linear,
             exact=shifts,
             converged=minimum is None or minimum.converged,
+            at_limit=tuple(at_limit),
             chi2=None if minimum is None else minimum.chi2,
             moment_fit=self.moment_fit,
             forecast=forecast,

@@ -73,7 +73,7 @@ def prior_scans(paper: Erickson) -> Figure:
     for axes in (left, right):
         axes.set_xlabel(r"width $\sigma_i$ of the priors")
         axes.legend(frameon=False, loc="lower right")
-    left.set_ylabel(r"$\sigma(w)$")
+    left.set(ylabel=r"$\sigma(w)$", ylim=0.035)
     return figure
 
 

@@ -24,6 +24,7 @@ class Rozo:
 
     def __init__(self) -> None:
         info = example("maxbcg_mock")
+        del info["likelihood"][COUNTS]["counts"]
         self.model = remembering_model(info)
         info["likelihood"][COUNTS]["covariance"] = "rozo07"
         self._printed_model = remembering_model(info)

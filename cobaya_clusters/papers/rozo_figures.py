@@ -33,7 +33,7 @@ def mock_counts(paper: Rozo) -> Figure:
     edges = model.richness_edges
     for index, (name, counts) in enumerate(zip("ABC", paper.mocks, strict=True)):
         shifted, colour = edges * 2**index, f"C{index}"
-        label = f"mock {name}" + f", moved right by {2**index}" * bool(index)
+        label = f"mock {name}" + rf", at ${2**index} N_\mathrm{{obs}}$" * bool(index)
         axes.stairs(counts, shifted, baseline=None, color=colour, label=label)
         centres = np.sqrt(shifted[:-1] * shifted[1:])
         style = {"fmt": "k.", "lw": 1, "label": "model" * (index == 2)}
