@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .errors import InputError
 from .options import number
 
@@ -22,6 +24,29 @@ def is_input(source: Any) -> bool:
     if isinstance(source, str | os.PathLike):
         return str(source).lower().endswith((".yaml", ".yml")) and not _ENDING.search(str(source))
     return not hasattr(source, "getParamNames")
+
+
+def _inherit_limits(samples: Any) -> None:
+    """Give a derived parameter such as exp(ln_sigma8) the prior's limits that the chain reaches.
+
+    Without them getdist smooths its density across those limits.
+    """
+    listed = samples.getParamNames().names
+    derived = [each.name for each in listed if each.isDerived]
+    for name in (each.name for each in listed if not each.isDerived):
+        values, rows = np.unique(samples[name], return_index=True)
+        limits = samples.ranges.getLower(name), samples.ranges.getUpper(name)
+        reached = [
+            limit is not None and abs(limit - end) < 0.02 * np.ptp(values)
+            for limit, end in zip(limits, values[[0, -1]], strict=True)
+        ]
+        for other in derived if any(reached) else ():
+            column = samples[other][rows]
+            steps = np.diff(column) * np.sign(column[-1] - column[0])
+            own = samples.ranges.getLower(other), samples.ranges.getUpper(other)
+            if steps.any() and (steps >= 0).all() and own == (None, None):
+                ends = [column[i] if reached[i] else None for i in (0, -1)]
+                samples.setRanges({other: ends if column[0] < column[-1] else ends[::-1]})
 
 
 def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
@@ -45,6 +70,7 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
         raise InputError(f"The chain {prefix} has only {samples.numrows} samples. Run it longer.")
     if samples.properties and samples.properties.hasKey("temperature"):
         samples.cool()
+    _inherit_limits(samples)
     return samples
 
 

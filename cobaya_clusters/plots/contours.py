@@ -50,6 +50,19 @@ def choose_parameters(sources: Sequence[Any], patterns: Sequence[str] | None) ->
     return chosen if patterns else chosen[:_USUAL_SIZE]
 
 
+def _axis_limits(sources: Sequence[Any], name: str, mark: float | None) -> list[float]:
+    """Room for every 95% region, and for a mark that a biased fit leaves far outside them."""
+    ends = [] if mark is None else [mark]
+    for source in (each for each in sources if name in varied(each)):
+        if isinstance(source, Forecast):
+            reach = 2.8 * np.sqrt(source.covariance_of([name]).item())
+            ends += [source.values[name] - reach, source.values[name] + reach]
+        else:
+            ends += [source.confidence(name, 0.002, upper=upper) for upper in (False, True)]
+    margin = 0.08 * np.ptp(ends)
+    return [min(ends) - margin, max(ends) + margin]
+
+
 def contour_figure(
     sources: Sequence[Any],
     labels: Sequence[str],
@@ -83,6 +96,7 @@ def contour_figure(
         filled.append(not isinstance(source, Forecast))
     marks = {name: marks[name] for name in names if name in marks}
     handles += [Line2D([], [], label=marks_label, **_MARK)] * bool(marks)
+    limits = {name: _axis_limits(sources, name, marks.get(name)) for name in names}
     with pyplot.ioff():
         if triangle:
             plotter = plots.get_subplot_plotter(width_inch=max(4.5, 1.45 * len(names)))
@@ -99,13 +113,16 @@ def contour_figure(
                 line_args=lines,
                 contour_args=[{"filled": f, **line} for f, line in zip(filled, lines, strict=True)],
                 legend_labels=[],
+                param_limits=limits,
                 markers=marks,
                 marker_args=_MARK,
             )
             plotter.fig.legend(handles=handles, loc="upper right", frameon=False, fontsize=12)
         else:
             styles = [line["ls"] for line in lines]
-            plotter.plot_2d(roots, *names, filled=filled, colors=colours, ls=styles)
+            lims = [*limits[names[0]], *limits[names[1]]]
+            lims[-1] += 0.06 * len(handles) * (lims[-1] - lims[-2])  # for the legend
+            plotter.plot_2d(roots, *names, filled=filled, colors=colours, ls=styles, lims=lims)
             axes = plotter.get_axes()
             for name, draw in zip(names, (axes.axvline, axes.axhline), strict=True):
                 if name in marks:
