@@ -70,7 +70,7 @@ def test_what_cannot_be_used_is_named(block, function, cause):
 def test_inputs_with_nothing_to_forecast_are_refused():
     with pytest.raises(InputError, match="samples no parameter"):
         fisher(survey(POINT))
-    with pytest.raises(InputError, match="richness_B = 1.4 lies outside its prior"):
+    with pytest.raises(InputError, match=r"richness_B = 1\.4 lies outside its prior"):
         fisher(survey(), {"richness_B": 1.4})
 
 

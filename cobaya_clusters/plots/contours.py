@@ -103,6 +103,7 @@ def contour_figure(
         else:
             plotter = plots.get_single_plotter(width_inch=5, ratio=0.85)
         plotter.settings.scaling = False
+        plotter.settings.alpha_filled_add = 0.6  # so that no chain hides another
         plotter.settings.axes_fontsize, plotter.settings.axes_labelsize = 10, 13
         colours = [line["color"] for line in lines]
         if triangle:

@@ -74,7 +74,7 @@ def selection_figure(likelihood: ClusterCounts) -> Figure:
     for pair, fraction, colour in zip(slices, fractions, shades(len(slices)), strict=True):
         label = interval("z", *pair)
         blended.stairs(fraction, edges, baseline=None, color=colour, lw=1.5, label=label)
-    title = "Blended fraction" + " (no projection)" * (curves.model.projection is None)
+    title = "Blended fraction" + " (no blend mixture)" * (curves.model.projection is None)
     blended.set(title=title, ylabel="share of clusters that are blends")
     blended.set_ylim(-0.005, max(1.35 * fractions.max(), 0.1))
 
