@@ -1,9 +1,8 @@
 """A small survey on stored halos, so that tests of the data options need no Boltzmann call."""
 
 import cobaya
-from cobaya.theory import Theory
-
 from cases import COUNTS
+from cobaya.theory import Theory
 
 SURVEY = {
     "area_deg2": 1500,

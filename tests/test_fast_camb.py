@@ -215,6 +215,18 @@ def test_around_a_posterior_it_needs_no_reference_and_leaves_the_point_alone(tmp
     assert (fast.theory[FAST].served, fast.theory[FAST].fallbacks) == (3, 1)
 
 
+@pytest.mark.parametrize(("region", "served"), [("auto", True), ("prior", False)])
+def test_a_prior_too_wide_to_learn_gives_way_to_the_posterior(tmp_path, region, served):
+    info = background_input(tmp_path, region=region, train_after=0, max_runs=40, tolerance=1e-4)
+    info["params"]["H0"]["prior"], info["params"]["Om"]["prior"] = [30, 200], [0.03, 3]
+    info["params"]["calibration"] = 1
+    info["likelihood"]["matter"] = "lambda omch2: -0.5 * ((omch2 - 0.124) / 0.003)**2"
+    model = cobaya.get_model(info)
+    for hubble in (69.5, 70, 70.5):
+        model.loglike([hubble, 0.3])
+    assert (model.theory[FAST].served == 3) is served
+
+
 def sigma_of_radius(model):
     k, _, power = model.provider.get_Pk_grid(COLD, nonlinear=False)
     fine = np.geomspace(1e-4, 1, 2000)

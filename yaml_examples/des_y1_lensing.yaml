@@ -7,7 +7,8 @@
 
 theory:
   cobaya_clusters.FastCAMB:  # write `camb:` here to call CAMB at every step
-    path: global
+    path: global  # the CAMB that pip installed, even if there is a packages path
+    region: posterior  # these priors are too wide to learn whole
     extra_args: {num_massive_neutrinos: 3, nnu: 3.046, YHe: 0.245}
   cobaya_clusters.HaloMassFunction:
     mass_function: tinker08

@@ -21,7 +21,7 @@ from .. import __version__, options
 from ..aliases import Array
 from ..cosmology.surrogate.cache import Cache, default_folder, key
 from ..cosmology.surrogate.fit import Surrogate
-from ..cosmology.surrogate.space import Space
+from ..cosmology.surrogate.space import Products, Space
 from ..cosmology.surrogate.training import Learner, TrainingError
 from ..errors import InputError
 from .camb_region import PosteriorRegion, PriorRegion, Source, undisturbed
@@ -39,8 +39,9 @@ OWN_OPTIONS = (
     "cache_folder",
     "speed",
 )
-_FORMAT = 3  # of cached fits: raise it whenever the meaning of their arrays changes
+_FORMAT = 4  # of cached fits: raise it whenever the meaning of their arrays changes
 _REGIONS = ("auto", "prior", "posterior")
+_LEAST_COVERAGE = 0.95  # of the prior; below it, `region: auto` turns to the posterior
 _SLOWEST = 1000.0  # evaluations a second; a slower measurement has caught a call to CAMB
 
 
@@ -56,7 +57,8 @@ def _inside_sampler() -> bool:
 class FastCAMB(DirectCAMB):
     r"""
     CAMB \cite{Lewis:1999bs,Howlett:2012mh}, interpolated between its own runs where a check
-    shows that to be accurate, and called directly elsewhere.
+    shows that to be accurate, and called directly elsewhere. Matter spectra are interpolated as
+    ratios to a shape after \cite{Eisenstein:1997ik}.
     """
 
     file_base_name = "fast_camb"
@@ -207,7 +209,8 @@ class FastCAMB(DirectCAMB):
             if not {"OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"} & set(os.environ):
                 self._one_thread.enter_context(threadpool_limits(1, "blas"))
 
-    def _region(self) -> PriorRegion:
+    def _regions(self) -> list[PriorRegion]:
+        """Where to learn, in order of preference."""
         model, has_spectra = self.provider.model, self.extra_attrs["WantCls"]
         space = Space(
             varied=tuple(map(self.translate_param, self._varied)),
@@ -216,9 +219,13 @@ class FastCAMB(DirectCAMB):
             linear=not (has_spectra or self.non_linear_pk),
         )
         has_cmb = has_spectra or any("CMB" in like.type_list for like in model.likelihood.values())
-        if self.region == "posterior" or (self.region == "auto" and has_cmb):
-            return PosteriorRegion(model, self._varied, space, self._using, self.chi2_tolerance)
-        return PriorRegion(model, self._varied, space)
+        regions = []
+        if self.region == "prior" or (self.region == "auto" and not has_cmb):
+            regions.append(PriorRegion(model, self._varied, space))
+        if self.region != "prior":
+            tolerance = self.chi2_tolerance
+            regions.append(PosteriorRegion(model, self._varied, space, self._using, tolerance))
+        return regions
 
     def _cache(self) -> Cache:
         """The folder for this build of CAMB with these settings and requests."""
@@ -240,7 +247,24 @@ class FastCAMB(DirectCAMB):
             if may_train:
                 raise TrainingError(f"there is no fit for {', '.join(unfittable)}")
             return None
-        cache, region = self._cache(), self._region()
+        cache, best, failure = self._cache(), None, None
+        for region in self._regions():
+            try:
+                arrays = self._arrays(region, cache, may_train)
+            except TrainingError as error:
+                failure = error
+                continue
+            if arrays is not None:
+                best = Surrogate.from_arrays(arrays, region.space, self.tolerance)
+                if arrays["coverage"] >= _LEAST_COVERAGE:
+                    return best
+        if failure and not best:
+            raise failure
+        # A poor fit is used only once the better region has had its chance.
+        return best if may_train else None
+
+    def _arrays(self, region: PriorRegion, cache: Cache, may_train: bool) -> Products | None:
+        """The fit for this region, as the cache holds it."""
         limits = self.tolerance, self.max_runs
         name = "fit_" + key(_FORMAT, self._varied, self._fixed, limits, region.fingerprint())
         # A damaged fit is made again at once, so that it changes no number.
@@ -248,13 +272,13 @@ class FastCAMB(DirectCAMB):
             return None
         if (arrays := cache.load(name)) is None:
             with threadpool_limits(1, "blas"):  # sums in one order, so the same fit every time
-                arrays = self._learn(region, cache).to_arrays()
+                arrays = self._learn(region, cache)
             cache.save(name, arrays)
         else:
             self.mpi_info("Using the fit in %s.", cache.folder)
-        return Surrogate.from_arrays(arrays, region.space, self.tolerance)
+        return arrays
 
-    def _learn(self, region: PriorRegion, cache: Cache) -> Surrogate:
+    def _learn(self, region: PriorRegion, cache: Cache) -> Products:
         where = "around the posterior" if isinstance(region, PosteriorRegion) else "over the prior"
         self.mpi_info("Learning CAMB %s; the fit will be kept in %s.", where, cache.folder)
         space = region.space
@@ -269,14 +293,14 @@ class FastCAMB(DirectCAMB):
             learner = Learner(space, runs, self.tolerance, max_runs, goal)
             surrogate, coverage = region.train(learner)
         self.mpi_info(
-            "Fitted to %d CAMB runs and checked on %d more, where the worst error was %.2f of the "
-            "tolerance. The fit covers %.2f%% of the points that a chain would try.",
+            "Fitted to %d of %d CAMB runs. In the check on fresh ones, the worst error was %.2f of "
+            "the tolerance. The fit covers %.2f%% of the points that a chain would try.",
             len(surrogate.succeeded),
-            learner.runs - len(surrogate.succeeded),
+            learner.runs,
             learner.checked_error,
             100 * coverage,
         )
-        return surrogate
+        return surrogate.to_arrays() | {"coverage": np.array(coverage)}
 
 
 @contextmanager

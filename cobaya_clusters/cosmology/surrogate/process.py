@@ -48,6 +48,11 @@ def _negative_evidence(settings: Array, x: Array, y: Array) -> tuple[float, Arra
     return value / len(x), np.append(by_length, 0.5 * noise * np.trace(slope)) / len(x)
 
 
+def smooth_settings(coordinates: int, noise: float) -> Array:
+    """Long length scales, from which to start a fit."""
+    return np.log(np.append(np.full(coordinates, 6.0), noise))
+
+
 @dataclass(frozen=True)
 class Process:
     """A linear trend plus a squared-exponential process with one length scale per coordinate.
@@ -78,12 +83,10 @@ class Process:
         # Coordinates may be nearly redundant, and the trend must not exploit that.
         trend = np.linalg.lstsq(_with_constant(x), scores, rcond=1e-4)[0]
         scores = scores - _with_constant(x) @ trend
-        if start is None:
-            start = np.append(np.full(x.shape[1], np.log(6.0)), np.log(1e-9))
         limits = [(np.log(0.3), np.log(3e3))] * x.shape[1] + [(np.log(_LEAST_NOISE), np.log(1e-2))]
         settings = minimize(
             _negative_evidence,
-            start,
+            smooth_settings(x.shape[1], 1e-9) if start is None else start,
             (x, scores),
             jac=True,
             method="L-BFGS-B",

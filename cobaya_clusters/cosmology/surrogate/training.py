@@ -9,6 +9,7 @@ import numpy as np
 
 from ...aliases import Array
 from .fit import GroupFit, Surrogate, groups
+from .process import smooth_settings
 from .products import Group
 from .space import Products, Space
 
@@ -90,18 +91,24 @@ class Learner:
                 )
             self.add(cloud[tried : tried + wanted - self.runs])
 
+    def _fit_group(self, index: int, points: Array, cloud: Array) -> GroupFit:
+        def shortfall(fit: GroupFit) -> float:
+            return float(np.mean(self._margin * fit.expected_error(fit.similarity(cloud)) > 0.8))
+
+        group, values = self._groups[index], np.array([each[index] for each in self._values])
+        start = self._last.fits[index].process.settings if self._last else None
+        fit = GroupFit.fit(group, points, values, start)
+        if start is None or shortfall(fit) < 0.1:
+            return fit
+        # From a small noise the search never finds a large one, and follows the jitter of CAMB's
+        # sigma8 with short length scales.
+        noisy = GroupFit.fit(group, points, values, smooth_settings(len(start) - 1, 1e-5))
+        return min(fit, noisy, key=shortfall)
+
     def fit(self, cloud: Array) -> Surrogate:
         """Fit all the runs so far; the result is not yet checked."""
         points = np.array(self._points)
-        fits = tuple(
-            GroupFit.fit(
-                group,
-                points,
-                np.array([values[i] for values in self._values]),
-                self._last.fits[i].process.settings if self._last else None,
-            )
-            for i, group in enumerate(self._groups)
-        )
+        fits = tuple(self._fit_group(i, points, cloud) for i in range(len(self._groups)))
         self._extremes += [cloud.min(axis=0), cloud.max(axis=0)]
         low, high = np.min(self._extremes, axis=0), np.max(self._extremes, axis=0)
         padding = 0.1 * (high - low)  # a finite cloud stops short of a prior's edge or a tail's end
