@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
 from cases import COUNTS, EXAMPLES, HALOS, cluster_model
+from scipy.linalg import block_diag
 from scipy.stats import chi2, kstest, multivariate_normal
 
 import cobaya_clusters
@@ -84,7 +85,7 @@ def test_a_mock_is_fitted_from_its_files(model, tmp_path):
     drawn = cobaya_clusters.mock(model, seed=3, output=tmp_path / "m")
     files = {
         "data": f"{tmp_path}/m_lensing.csv",
-        "covariance": f"{tmp_path}/m_lensing_covariance.txt",
+        "covariance": f"{tmp_path}/m_lensing_covariance.npy",
     }
     fit = cobaya.get_model(survey_input(SURVEY | files, counts=drawn.counts.tolist()))
     like = cluster_likelihood(fit)
@@ -194,6 +195,22 @@ def test_rows_may_come_in_any_order_and_the_covariance_follows_them(tmp_path):
     )
     np.testing.assert_array_equal(read.data, SIGNAL.ravel())
     np.testing.assert_allclose(read.errors.covariance, COVARIANCE)
+
+
+@pytest.mark.parametrize("used", [[1, 1, 1, 1], [0, 0, 1, 1], [1, 0, 0, 1]])
+def test_blocks_give_the_likelihood_of_the_whole_matrix(tmp_path, used):
+    per_bin = np.einsum("iaib->iab", COVARIANCE.reshape(4, 4, 4, 4))
+    whole, kept = block_diag(*per_bin), np.repeat(used, 4) > 0
+    np.save(tmp_path / "per_z.npy", [whole[:8, :8], whole[8:, 8:]])
+    expected = multivariate_normal(cov=whole[np.ix_(kept, kept)]).logpdf(SIGNAL.ravel()[kept])
+    settings = {"data": SIGNAL.tolist(), "used": np.array(used, bool)}
+    for given in (whole, per_bin.reshape(2, 2, 4, 4), tmp_path / "per_z.npy"):
+        read = observable(covariance=given, **settings)
+        assert len(read.errors.blocks) == any(used[:2]) + any(used[2:])
+        assert read.errors.logp(read.data) == pytest.approx(expected)
+    read.write_mock(f"{tmp_path}/m", read.data, read.errors)
+    again = observable(covariance=read.mock_paths(f"{tmp_path}/m")[1], **settings)
+    assert again.errors.logp(again.data) == pytest.approx(expected)
 
 
 def test_columns_of_errors_and_boosts(tmp_path):

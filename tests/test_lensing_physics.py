@@ -383,7 +383,7 @@ def test_shape_noise_is_that_of_counting_pairs(halos):
     arcmin2 = np.pi * np.diff((edges / TRUE.kpc_proper_per_arcmin(z).value * 1e3) ** 2)
     pairs = np.outer(sums.counts, 1e-3 * arcmin2).ravel()
     expected = (0.3 / inverse_critical(TRUE, z, 1.0)) ** 2 / pairs
-    np.testing.assert_allclose(np.diag(matrix), expected, rtol=2e-3)
+    np.testing.assert_allclose(np.diag(matrix[0]), expected, rtol=2e-3)
 
 
 def test_structure_noise_matches_pyccl(cosmo, halos):
@@ -405,7 +405,7 @@ def test_structure_noise_matches_pyccl(cosmo, halos):
     theta = np.linspace(edges[:-1:2], edges[1::2], 9) / TRUE.angular_diameter_distance(z).value
     window = jv(2, theta[..., None] * ell).mean(0)
     expected = simpson(window[:, None] * window * spectrum * ell, x=ell) / (2 * np.pi)
-    np.testing.assert_allclose(matrix[::2, ::2] * sums.counts, expected, rtol=0.03)
+    np.testing.assert_allclose(matrix[0, ::2, ::2] * sums.counts, expected, rtol=0.03)
 
 
 @pytest.fixture(scope="module")
@@ -417,7 +417,8 @@ def test_model_errors_are_within_a_factor_two_of_des_y1(halos, des_folder):
     """The sources are only roughly those of DES Y1, and have no masks or photo-z errors."""
     sums = clusters().sums(halos, VALUES)
     model = lensing(DES_EDGES[4:], sources={"mean_z": 0.7}, two_halo="max")
-    ours = np.diag(covariance(model, Noise(6.3, 0.27), VALUES, sums, distances_of(TRUE)))
+    blocks = covariance(model, Noise(6.3, 0.27), VALUES, sums, distances_of(TRUE))
+    ours = np.einsum("irr->ir", blocks)
     published = np.einsum("iarr->iar", read_des_y1_lensing(des_folder)["profiles_covariance"])[
         ..., 4:
     ]

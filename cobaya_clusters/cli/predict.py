@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> Report:
     text += f"\n\n{result.counts.sum():.6g} clusters in all. Masses are in Msun."
     data = {**vars(result), "errors": result.errors, "N_total": result.counts.sum()}
     if (profiles := result.lensing) is not None:
-        data["lensing"] = vars(profiles)
+        data["lensing"] = {key: x for key, x in vars(profiles).items() if key[0] != "_"}
         columns = {f"{r:.4g}": profiles.signal[..., i] for i, r in enumerate(profiles.radii)}
         text += f"\n\n{profiles.signal_label} at each {profiles.radius_label}:\n"
         text += binned_table(result.z_edges, result.richness_edges, columns)

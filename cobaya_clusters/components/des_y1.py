@@ -107,7 +107,7 @@ class DESY1(ClusterCounts):
         fixed = [each.errors for each in self.observables if each.errors is not None]
         if not isinstance(covariance := statistic.data.covariance, str):
             fixed.append(Gaussian(covariance[statistic.used][:, statistic.used]))
-        self._constant = sum(each.logp(np.zeros(len(each.covariance))) for each in fixed)
+        self._constant = sum(each.logp(np.zeros(each.size)) for each in fixed)
 
     def _total_and_logp(self, halos: Halos, values: Values) -> tuple[float, float]:
         total, logp = super()._total_and_logp(halos, values)

@@ -34,9 +34,15 @@ class Profiles:
 
     radii: Array  #: the mean over each annulus
     signal: Array  #: (z bins, richness bins, annuli); NaN in excluded bins
-    covariance: Array | None  #: of the other points, flattened: the given one, or else the model's
+    errors: Array | None  #: standard deviations, in the same shape: given, or else the model's
     radius_label: str
     signal_label: str
+    _gaussian: Gaussian | None
+
+    @property
+    def covariance(self) -> Array | None:
+        """Of the flattened signal, without the excluded bins."""
+        return None if self._gaussian is None else self._gaussian.covariance
 
 
 class Lensing(Observable):
@@ -90,8 +96,9 @@ class Lensing(Observable):
             top = max(self.model.sources.edges[-1], clusters.z_max)
             self._z = distance_redshifts(top)
 
-    def _gaussian(self, covariance: Array) -> Gaussian:
-        return Gaussian(covariance[np.ix_(self.used, self.used)])
+    def _gaussian(self, blocks: Array) -> Gaussian:
+        pairs = zip(blocks, self.used.reshape(len(blocks), -1), strict=True)
+        return Gaussian(*(block[np.ix_(used, used)] for block, used in pairs if used.any()))
 
     def _check_magnitude(self) -> None:
         """Catch data in other units, which differ by far more than clusters do."""
@@ -150,23 +157,28 @@ class Lensing(Observable):
     def profiles(self, sums: BinSums, values: Values, provider: Any) -> Profiles:
         signal = self.on_bins(self.predict(sums, values, provider))
         errors = self.errors_at(sums, values, provider)
-        covariance = None if errors is None else errors.covariance.copy()
-        return Profiles(self.radii.copy(), signal, covariance, self.radius_label, self.signal_label)
+        spread = None if errors is None else self.on_bins(np.sqrt(errors.variances))
+        labels = self.radius_label, self.signal_label
+        return Profiles(self.radii.copy(), signal, spread, *labels, errors)
 
     @staticmethod
     def mock_paths(prefix: str) -> list[Path]:
-        return [Path(f"{prefix}_lensing.csv"), Path(f"{prefix}_lensing_covariance.txt")]
+        return [Path(f"{prefix}_lensing.csv"), Path(f"{prefix}_lensing_covariance.npy")]
 
     def padded(self, data: Array, errors: Gaussian) -> tuple[Array, Array]:
-        """Profiles and covariance for a file, which needs entries for the excluded bins too."""
-        covariance = np.diag(np.full(self.used.size, errors.covariance.max()))
-        covariance[np.ix_(self.used, self.used)] = errors.covariance
-        return self.on_bins(data, 0), covariance
+        """Profiles and covariance blocks for a file, with entries for the excluded bins too."""
+        used = self.used.reshape(self.shape[0], -1)
+        if np.count_nonzero(used.any(axis=1)) != len(errors.blocks):  # one block holds them all
+            used = self.used[None]
+        blocks = np.tile(errors.variances.max() * np.eye(used.shape[1]), (len(used), 1, 1))
+        for index, block in zip(np.flatnonzero(used.any(axis=1)), errors.blocks, strict=True):
+            blocks[index][np.ix_(used[index], used[index])] = block
+        return self.on_bins(data, 0), blocks
 
     def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:
         table, covariance = self.mock_paths(prefix)
-        profiles, matrix = self.padded(data, errors)
+        profiles, blocks = self.padded(data, errors)
         write_profiles(
             table, *self._edges, self.model.inner, self.model.outer, profiles, force=True
         )
-        np.savetxt(covariance, matrix, fmt="%.17g")
+        np.save(covariance, blocks[0] if len(blocks) == 1 else blocks)

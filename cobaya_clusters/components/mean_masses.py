@@ -211,7 +211,7 @@ class MeanMasses(Observable):
 
     def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:
         edges = self._survey.z_edges, self._survey.richness_edges
-        error = self.on_bins(np.sqrt(errors.covariance.diagonal()))
+        error = self.on_bins(np.sqrt(errors.variances))
         write_binned(
             self.mock_paths(prefix)[0], *edges, self.on_bins(data), force=True, error=error
         )

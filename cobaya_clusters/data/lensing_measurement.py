@@ -11,18 +11,22 @@ from scipy.linalg import block_diag
 from ..aliases import Array
 from ..errors import InputError
 from ..options import numbers
-from .covariance import check_covariance, read_covariance
+from .covariance import check_covariance, read_matrix
 from .lensing_tables import read_profiles
 from .sacc_files import COUNTS, SaccBlock, SaccFile
 
 #: SACC's name for each quantity.
 SACC_TYPES = {"delta_sigma": "cluster_delta_sigma", "reduced_shear": "cluster_shear"}
 _SMALLEST, _LARGEST, _MOST_ANNULI = 1e-3, 200.0, 200
+_MOST_COVARIANCES = 2e8  # numbers in all redshift bins' blocks
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """`values` and `boost` are (z, richness, annuli); `covariance` is of the flattened values."""
+    """`values` and `boost` are (z, richness, annuli).
+
+    `covariance`, of the flattened values, is a stack of one matrix or of one for each redshift bin.
+    """
 
     inner: Array
     outer: Array
@@ -48,8 +52,8 @@ class Measurement:
         values, boost = (None if x is None else x[..., keep] for x in (self.values, self.boost))
         covariance = self.covariance
         if covariance is not None:
-            flat = np.resize(keep, len(covariance))
-            covariance = covariance[np.ix_(flat, flat)]
+            flat = np.resize(keep, covariance.shape[-1])
+            covariance = covariance[:, flat][..., flat]
         return Measurement(self.inner[keep], self.outer[keep], values, covariance, boost)
 
 
@@ -75,13 +79,17 @@ def read_measurement(
         block.table.check_edges(z_edges, richness_edges)
         if block.radii is None:
             raise InputError(f"{sacc.path}: its {SACC_TYPES[quantity]} points have no radii.")
-        matrix = _sacc_covariance(sacc, block) if covariance is None else None
+        matrix = None
+        if covariance is None:
+            matrix = _by_redshift(_sacc_covariance(sacc, block), len(z_edges) - 1)
         found = Measurement(block.radii[0], block.radii[1], block.table.values, matrix)
         rows = block.index
     elif isinstance(data, str | os.PathLike):
         table = read_profiles(data)
         table.bins.check_edges(z_edges, richness_edges)
-        matrix = None if table.errors is None else np.diag(table.errors.ravel() ** 2)
+        matrix = None
+        if table.errors is not None:
+            matrix = np.array([np.diag(each.ravel() ** 2) for each in table.errors])
         found = Measurement(table.inner, table.outer, table.values, matrix, table.boost)
         rows = table.rows
     elif stated is None:
@@ -91,6 +99,11 @@ def read_measurement(
     _check_radii(found)
 
     shape = (len(z_edges) - 1, len(richness_edges) - 1, len(found.inner))
+    if (entries := shape[0] * (shape[1] * shape[2]) ** 2) > _MOST_COVARIANCES:
+        raise InputError(
+            f"`lensing`: the covariance would hold {entries:.2g} numbers; the limit is "
+            f"{_MOST_COVARIANCES:.0g}. Use fewer richness bins or annuli."
+        )
     if data is not None and found.values is None:
         found = replace(found, values=_grid("data", data, shape))
     if covariance is not None:
@@ -175,18 +188,29 @@ def _grid(option: str, value: Any, shape: tuple[int, int, int]) -> Array:
     return grid
 
 
+def _by_redshift(matrix: Array, z_bins: int) -> Array:
+    """One block for each redshift bin if those are independent, which makes steps much faster."""
+    size = len(matrix) // z_bins
+    blocks = np.einsum("iaib->iab", matrix.reshape(z_bins, size, z_bins, size))
+    return blocks.copy() if np.count_nonzero(blocks) == np.count_nonzero(matrix) else matrix[None]
+
+
 def _covariance(source: Any, shape: tuple[int, int, int], rows: Array | None) -> Array:
-    """One block per bin, or a whole matrix whose order is that of the data's `rows`."""
-    option, size = "lensing: covariance", int(np.prod(shape))
-    if not isinstance(source, str | os.PathLike) and (blocks := numbers(option, source)).ndim == 4:
-        if blocks.shape != (*shape, shape[-1]):
-            raise InputError(
-                f"`{option}` has blocks of shape {blocks.shape}, but {(*shape, shape[-1])} is "
-                "needed: redshift bins, richness bins, annuli, annuli."
-            )
-        return check_covariance(block_diag(*np.concatenate(blocks)), f"`{option}`")
-    matrix = read_covariance(source, size, option)
-    if rows is None:
-        return matrix
-    order = np.argsort(np.argsort(rows.ravel()))
-    return matrix[np.ix_(order, order)]
+    """A whole matrix in the order of the data's `rows`; or a block for each bin or redshift bin."""
+    given, place = read_matrix(source, "lensing: covariance")
+    z_bins, size = shape[0], shape[1] * shape[2]
+    if given.ndim <= 2:
+        matrix = check_covariance(given, place, z_bins * size)
+        if rows is not None:
+            order = np.argsort(np.argsort(rows.ravel()))
+            matrix = matrix[np.ix_(order, order)]
+        return _by_redshift(matrix, z_bins)
+    if given.shape == (*shape, shape[-1]):
+        given = np.array([block_diag(*each) for each in given])
+    if given.shape != (z_bins, size, size):
+        raise InputError(
+            f"{place} has blocks of shape {given.shape}. One for each bin would be "
+            f"{(*shape, shape[-1])}, and one for each redshift bin {(z_bins, size, size)}."
+        )
+    checked = [check_covariance(x, f"{place}, redshift bin {i}") for i, x in enumerate(given, 1)]
+    return np.array(checked)

@@ -11,6 +11,7 @@ from ..components.cluster_counts import ClusterCounts
 from ..components.counts_statistic import CountsStatistic
 from ..errors import InputError
 from ..inputs import Params, Source, prepare
+from ..statistics.gaussian import Gaussian
 from .evaluation import Evaluator, Key
 from .expansion import Expansion
 from .fisher import evaluator_at, forecast_of
@@ -130,7 +131,7 @@ class Comparison:
             evaluator.statistics[true_name] = _as_analysed(likelihood, fitted.statistics[name])
         for name, likelihood in evaluator.clusters.items():  # the true input needs no errors
             evaluator.covariances |= {
-                (name, each.name): np.ones(1) for each in likelihood.observables
+                (name, each.name): Gaussian(np.eye(1)) for each in likelihood.observables
             }
         self.moment_fit: dict[str, float] = {}
         self.sky: dict[Key, Moments] = {}

@@ -18,6 +18,7 @@ from ..components.planck_prior import PlanckPrior
 from ..errors import InputError, UnphysicalError
 from ..observables.rozo_covariance import shell_response
 from ..observables.sums import BinSums
+from ..statistics.gaussian import Gaussian
 from ..statistics.unbinned import fine_edges
 from .moments import Moments
 
@@ -75,7 +76,7 @@ class Evaluator:
             raise InputError("The model has no cobaya_clusters.ClusterCounts in its likelihoods.")
         self.statistics = {name: forecast_statistic(each) for name, each in self.clusters.items()}
         #: The covariances of the observables, which are fixed at the first point.
-        self.covariances: dict[Key, Array] = {}
+        self.covariances: dict[Key, Gaussian] = {}
 
     def cost(self, index: int) -> tuple[bool, int]:
         """A key that sorts the parameters by how much has to be computed again."""
@@ -111,7 +112,9 @@ class Evaluator:
         for name, likelihood in self.model.likelihood.items():
             if isinstance(likelihood, PlanckPrior):  # its curvature needs first derivatives only
                 variables = np.array(list(likelihood.variables().values()))
-                data[name, "variables"] = Moments.gaussian(variables, likelihood.covariance_matrix)
+                key = name, "variables"
+                errors = self.covariances.setdefault(key, Gaussian(likelihood.covariance_matrix))
+                data[key] = Moments.gaussian(variables, errors)
                 del logps[name]
         numbers = [np.nan if np.ndim(derived[n]) else derived[n] for n in self.derived_names]
         return Evaluation(data, np.array(numbers, dtype=float), logps)
@@ -129,7 +132,7 @@ class Evaluator:
                     raise InputError(
                         f"To forecast with `{observable.name}`, give {observable.errors_remedy}."
                     )
-                self.covariances[key] = errors.covariance
+                self.covariances[key] = errors
             mean = observable.predict(sums, values, likelihood.provider)
             data[key] = Moments.gaussian(mean, self.covariances[key])
         return data

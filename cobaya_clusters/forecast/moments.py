@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import cho_solve
 
 from ..aliases import Array
-from ..statistics.gaussian import cholesky
+from ..statistics.gaussian import Gaussian, cholesky
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +33,12 @@ class Moments:
     noise: Array  #: a matrix, or its diagonal
     copies: int = 1
     poisson: bool = False  #: whether the noise is Poisson's, rather than Gaussian
+    fixed: Gaussian | None = None  #: the whole of a fixed covariance, whose diagonal is `noise`
 
     @classmethod
-    def gaussian(cls, mean: Array, covariance: Array) -> "Moments":
+    def gaussian(cls, mean: Array, errors: Gaussian) -> "Moments":
         """With a covariance that does not depend on the parameters."""
-        return cls(mean, np.empty((len(mean), 0)), covariance)
+        return cls(mean, np.empty((len(mean), 0)), errors.variances, fixed=errors)
 
     @property
     def noise_variance(self) -> Array:
@@ -48,6 +49,8 @@ class Moments:
         return cholesky(self.noise)
 
     def _solve_noise(self, columns: Array) -> Array:
+        if self.fixed is not None:
+            return self.fixed.solve(columns)
         if self.noise.ndim == 1:
             return columns / self.noise[:, None]
         return cho_solve((self._noise_factor, True), columns, check_finite=False)
@@ -63,6 +66,7 @@ class Moments:
         return self._solve_noise(columns) - scaled @ np.linalg.solve(core, scaled.T @ columns)
 
     def ln_determinant(self) -> float:
+        """Up to a constant, if the covariance is fixed."""
         noise = self.noise if self.noise.ndim == 1 else self._noise_factor.diagonal() ** 2
         return float(np.log(noise).sum() + np.linalg.slogdet(self._woodbury[1])[1])
 

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from ..aliases import Array
 from ..components.cluster_counts import ClusterCounts
 from ..components.lensing import Lensing
 from ..components.mean_masses import MeanMasses
 from ..data.sacc_files import COUNTS, write_sacc
-from ..statistics.gaussian import Gaussian
+from ..statistics.gaussian import Gaussian, whole_matrix
 
 
 def write_mock_sacc(
@@ -26,14 +25,16 @@ def write_mock_sacc(
     values = {COUNTS: counts}
     blocks = [likelihood.counts_statistic.covariance(*likelihood.current())]
     for each in likelihood.observables:
-        data, covariance = observables[each.name], errors[each.name].covariance
+        data = observables[each.name]
         if isinstance(each, MeanMasses):
             values[each.sacc_type] = each.on_bins(data)
             blocks.append(np.zeros((each.used.size,) * 2))
-            blocks[-1][np.ix_(each.used, each.used)] = covariance
+            blocks[-1][np.ix_(each.used, each.used)] = errors[each.name].covariance
         elif isinstance(each, Lensing):
-            values[each.sacc_type], covariance = each.padded(data, errors[each.name])
+            values[each.sacc_type], padded = each.padded(data, errors[each.name])
             radii = each.sacc_radii
-            blocks.append(covariance)
+            blocks.extend(padded)
     edges = survey.z_edges, survey.richness_edges
-    write_sacc(path, survey.area_deg2, *edges, values, block_diag(*blocks), radii=radii, force=True)
+    write_sacc(
+        path, survey.area_deg2, *edges, values, whole_matrix(blocks), radii=radii, force=True
+    )

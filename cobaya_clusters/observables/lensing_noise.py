@@ -43,7 +43,7 @@ def covariance(
     distances: Distances,
     used: Array | bool = True,
 ) -> Array:
-    """The covariance of the flattened signal. Redshift bins are taken to be independent.
+    """The covariance of each redshift bin's flattened signal; the bins are taken as independent.
 
     Only the bins that are `used` must have clusters.
     """
@@ -83,7 +83,7 @@ def covariance(
 
     line_of_sight, bias = _LineOfSight(cosmology, distances, model.sources), sums.mean_bias()
     area = survey.area_deg2 * STERADIANS_PER_DEG2
-    result = np.zeros((*survey.shape, annuli) * 2)
+    result = np.empty((survey.shape[0], *[factor[0].size] * 2))
     for i, weight in enumerate(survey.merge_slices(sums.radial_response()) * pairs.weight):
         weight = (weight + TINY) / (weight + TINY).sum()
         unit_angle = weight @ np.sqrt(pairs.solid_angle)
@@ -95,9 +95,9 @@ def covariance(
         block = np.einsum("a,b,rs->arbs", bias[i], bias[i], clustered)
         block[own, :, own] += scatter[i] + per_cluster[i, :, None] * structure
         block[own, :, own] += shape_noise[i, :, None] * np.eye(annuli)
-        result[i, :, :, i] = block
-    matrix = result.reshape(factor.size, -1)
-    return (matrix + matrix.T) / 2
+        block = block.reshape(result.shape[1:])
+        result[i] = (block + block.T) / 2
+    return result
 
 
 def _annulus_window(inner: Array, outer: Array) -> Array:

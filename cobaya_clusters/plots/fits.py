@@ -87,7 +87,7 @@ def fits_of(likelihood: ClusterCounts, draws: Sequence[Prediction]) -> dict[str,
     for each in likelihood.observables:
         if not isinstance(each, Lensing | MeanMasses) or each.data is None or each.errors is None:
             continue
-        vectors = [each.data, np.sqrt(each.errors.covariance.diagonal())]
+        vectors = [each.data, np.sqrt(each.errors.variances)]
         vectors += [draw.observables[each.name] for draw in draws]
         grids = np.array([each.on_bins(vector) for vector in vectors])
         grids = grids.reshape(len(grids), -1, grids.shape[-1])

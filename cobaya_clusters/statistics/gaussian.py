@@ -1,14 +1,16 @@
 """Gaussian log-likelihoods, with their determinants."""
 
 import math
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, cached_property
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, cho_solve, lapack
 
 from ..aliases import Array
-from ..errors import UnphysicalError
+from ..errors import InputError, UnphysicalError
 
+MAX_WHOLE_SIZE = 20_000
 _LN_2PI = math.log(2 * math.pi)
 identity = cache(np.eye)
 
@@ -26,24 +28,56 @@ def _whiten(factor: Array, rows: Array) -> Array:
 
 
 class Gaussian:
-    """A covariance, factorised once. Rows of a residual are independent, like sky cells."""
+    """A covariance, whole or as the blocks on its diagonal, factorised once.
 
-    def __init__(self, covariance: Array) -> None:
-        self.covariance = covariance
-        self._factor = cholesky(covariance)
-        self._normalisation = 2 * np.log(self._factor.diagonal()).sum() + len(covariance) * _LN_2PI
+    Rows of a residual are independent, like sky cells.
+    """
+
+    def __init__(self, *blocks: Array) -> None:
+        self.blocks, self.size = blocks, 0
+        self._factors: list[tuple[slice, Array]] = []
+        self._normalisation = 0.0
+        for factor in map(cholesky, blocks):
+            self._factors.append((slice(self.size, self.size + len(factor)), factor))
+            self.size += len(factor)
+            self._normalisation += float(2 * np.log(factor.diagonal()).sum())
+        self._normalisation += self.size * _LN_2PI
+
+    @cached_property
+    def variances(self) -> Array:
+        return np.concatenate([block.diagonal() for block in self.blocks])
+
+    @property
+    def covariance(self) -> Array:
+        return whole_matrix(self.blocks)
 
     def chi2(self, residual: Array) -> float:
-        white = _whiten(self._factor, residual)
-        return float(np.vdot(white, white))
+        whitened = (_whiten(factor, residual[..., rows]) for rows, factor in self._factors)
+        return float(sum(np.vdot(white, white) for white in whitened))
 
     def logp(self, residual: Array) -> float:
-        rows = residual.size // len(self._factor)
-        return -0.5 * (self.chi2(residual) + rows * float(self._normalisation))
+        return -0.5 * (self.chi2(residual) + residual.size // self.size * self._normalisation)
+
+    def solve(self, columns: Array) -> Array:
+        """C^-1 columns."""
+        parts = [cho_solve((factor, True), columns[rows]) for rows, factor in self._factors]
+        return np.concatenate(parts)
 
     def draw(self, rng: np.random.Generator) -> Array:
         """One residual."""
-        return self._factor @ rng.standard_normal(len(self._factor))
+        normals = rng.standard_normal(self.size)
+        return np.concatenate([factor @ normals[rows] for rows, factor in self._factors])
+
+
+def whole_matrix(blocks: Iterable[Array]) -> Array:
+    """The matrix that has these blocks on its diagonal."""
+    blocks = list(blocks)
+    if (size := sum(map(len, blocks))) > MAX_WHOLE_SIZE:
+        raise InputError(
+            f"This needs the covariance of {size} points as one matrix; the limit is "
+            f"{MAX_WHOLE_SIZE}. Use fewer bins or annuli."
+        )
+    return block_diag(*blocks)
 
 
 def low_rank_logp(observed: Array, mean: Array, response: Array) -> float:

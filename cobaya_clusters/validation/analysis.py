@@ -105,7 +105,7 @@ class Analysis:
 
     @staticmethod
     def _sizes(observables: Sequence[Any]) -> dict[str, int]:
-        return {each.name: len(each.errors.covariance) for each in observables}
+        return {each.name: each.errors.size for each in observables}
 
     def _parts(self) -> list[tuple[int, int, int]]:
         """For each cluster likelihood, its bins in use, its sky cells and its other data."""
