@@ -35,7 +35,7 @@ def model(packages_path):
 def test_the_reference_case(model):
     result = predict(model)
     for name, expected in CASE["expected"].items():
-        np.testing.assert_allclose(getattr(result, name), expected["value"], rtol=1e-3)
+        np.testing.assert_allclose(getattr(result, name), expected["value"], expected["rtol"])
     assert -2 * model.loglike({})[0] == pytest.approx(CASE["notes"]["chi2"], abs=0.2)
 
 
