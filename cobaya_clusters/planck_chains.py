@@ -126,8 +126,8 @@ def fit_gaussian(model: str, samples: Any) -> dict[str, Any]:
     }
 
 
-def compare(model: str, gaussian: dict[str, Any], samples: Any) -> list[tuple[str, float, float]]:
-    """For each parameter, the Gaussian's shift from the chain in sigma, and its ratio of errors.
+def compare(model: str, gaussian: dict[str, Any], samples: Any) -> list[tuple[Any, ...]]:
+    """Each parameter's mean and error in the chain, and the Gaussian's shift and ratio of errors.
 
     The Gaussian is drawn from under the chain's own priors, and the derived parameters come from
     a cubic fit to the chain's.
@@ -155,9 +155,18 @@ def compare(model: str, gaussian: dict[str, Any], samples: Any) -> list[tuple[st
     weights = weights * (draws[:, len(names)] < 100)  # theta_H0_range
     mean = np.average(draws, axis=0, weights=weights)
     sigma = np.sqrt(np.average((draws - mean) ** 2, axis=0, weights=weights))
+    names += _DERIVED
+    chain_mean, chain_sigma = samples.mean(names), np.array([samples.std(n) for n in names])
+    shifts, ratios = (mean - chain_mean) / chain_sigma, sigma / chain_sigma
     return [
-        (name, (mean[i] - samples.mean(name)) / samples.std(name), sigma[i] / samples.std(name))
-        for i, name in enumerate([*names, *_DERIVED])
+        (
+            name,
+            f"{chain_mean[i]:.6g}",
+            f"{chain_sigma[i]:.3g}",
+            f"{shifts[i]:+.2f}",
+            f"{ratios[i]:.2f}",
+        )
+        for i, name in enumerate(names)
     ]
 
 
@@ -167,7 +176,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--models", nargs="+", choices=_EXTENSIONS, default=list(_EXTENSIONS))
     parser.add_argument("--low-t-dataset", help="a plik-lite .dataset that includes low-l TT")
     arguments = parser.parse_args(argv)
-    gaussians, reports = {}, []
+    gaussians, reports = yaml.safe_load(GAUSSIANS_FILE.read_text()), []
     for model in arguments.models:
         prefix = str(arguments.folder.absolute() / f"planck_{model}")
         info = planck_input(model, arguments.low_t_dataset)
@@ -177,7 +186,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         if mpi.is_main_process():
             samples = cobaya.load_samples(prefix, skip=_BURN_IN, combined=True, to_getdist=True)
             gaussians[model] = fit_gaussian(model, samples)
-            header = [model, "Gaussian - chain (sigma)", "ratio of errors"]
+            header = [model, "chain's mean", "error", "Gaussian - chain (sigma)", "ratio of errors"]
             reports.append(table(header, compare(model, gaussians[model], samples)))
     if mpi.is_main_process():
         result = arguments.folder / GAUSSIANS_FILE.name

@@ -14,6 +14,8 @@ from ..errors import InputError
 #: The parameter that each model frees.
 EXTENSIONS = {"lcdm": None, "wcdm": "w", "mnu": "mnu"}
 _FROM_CLASS = {
+    "omega_b": "ombh2",
+    "omega_cdm": "omch2",
     "n_s": "ns",
     "tau_reio": "tau",
     "w0_fld": "w",
@@ -27,7 +29,7 @@ _FROM_CLASS = {
 # Ways to write the six parameters, in CAMB and then in CLASS, and what Planck does not constrain.
 _FREE = (
     *("ombh2", "omch2", "H0", "cosmomc_theta", "thetastar", "As", "sigma8", "ns", "tau", "zrei"),
-    *("omega_b", "Omega_b", "omega_cdm", "Omega_cdm", "omega_m", "Omega_m", "h", "z_reio"),
+    *("Omega_b", "Omega_cdm", "omega_m", "Omega_m", "h", "z_reio"),
     *("theta_s_100", "100*theta_s", "A_s", "ln_A_s_1e10", "ln10^{10}A_s"),
     *("HMCode_A_baryon", "HMCode_eta_baryon", "HMCode_logT_AGN"),
 )
@@ -91,9 +93,10 @@ class Cosmology:
             if name not in (*_FREE, EXTENSIONS[model]):
                 self._refuse(model, name, f"{given_name} varied")
         for name, (assumed, slack) in _ASSUMED.items():
-            if name in self.fixed and name != EXTENSIONS[model]:
-                if abs((value := self.variable(name, {})) - assumed) > slack:
-                    self._refuse(model, name, f"{name} = {value:g}")
+            if name not in self.fixed or name == EXTENSIONS[model]:
+                continue
+            if abs((value := self.variable(name, {})) - assumed) > slack:
+                self._refuse(model, name, f"{name} = {value:g}")
 
     @staticmethod
     def _refuse(model: str, name: str, what: str) -> None:

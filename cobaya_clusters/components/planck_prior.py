@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from cobaya.likelihood import Likelihood
 from cobaya.model import as_requirement_list
-from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.theory import Provider
 from cobaya.yaml import yaml_load_file
 
 from .. import options
 from ..aliases import Array
+from ..chains import load_chain
 from ..cosmology.acoustic import Z_HUBBLE, Z_PIVOT, theta_mc
 from ..errors import InputError
 from .planck_models import Cosmology
@@ -72,14 +72,8 @@ def _read_covmat(path: Any, names: Sequence[str]) -> Array:
 
 
 def _read_chain(prefix: Any, names: Sequence[str], burn_in: float) -> tuple[Array, Array]:
-    from getdist import loadMCSamples
-
-    root = str(Path(prefix).expanduser().absolute())
-    try:
-        samples = loadMCSamples(root, no_cache=True, settings={"ignore_rows": burn_in})
-    except (OSError, ValueError) as error:
-        raise InputError(f"`chain`: cannot read a chain at {root} ({error}).") from None
-    chosen = _positions(names, samples.getParamNames().list(), f"the chain {root}")
+    samples = load_chain(prefix, burn_in)
+    chosen = _positions(names, samples.getParamNames().list(), f"the chain {prefix}")
     return samples.getMeans()[chosen], samples.cov(chosen)
 
 
@@ -124,7 +118,6 @@ class PlanckPrior(Likelihood):
             and self.parameters
         ):
             names = self.parameters
-            options.number("burn_in", self.burn_in, above=-1e-9, at_most=0.95)
             mean, covariance = _read_chain(self.chain, names, self.burn_in)
         else:
             raise InputError(
@@ -163,7 +156,7 @@ class PlanckPrior(Likelihood):
             return {}
         needs: dict[str, Any] = {n: None for n in self._names if self._own and n not in _COMPUTED}
         if "logA" in self._names:
-            needs["As"] = None
+            needs["Hubble"] = {"z": [0.0]}  # so that Cobaya knows it to follow the Boltzmann code
         if {"ombh2", "omch2", "theta_MC_100"} & set(self._names):
             needs |= {name: {"z": [0.0]} for name in (*_DENSITIES, "Hubble")}
         if "theta_MC_100" in self._names:
@@ -186,23 +179,39 @@ class PlanckPrior(Likelihood):
                     f"PlanckPrior cannot run beside {name}: Planck's data would count twice. "
                     "Remove one of them."
                 )
+        # CLASS also has parameters called Omega_b and Omega_cdm, which Cobaya would look for.
+        self.input_params_extra.difference_update(_DENSITIES)
+        if "logA" in self._names:
+            self._code = provider.requirement_providers["Hubble"]
+            self._code.must_provide(As=None)  # CLASS can give it, but does not say so to Cobaya
         if self._own:
             return
-        theories = provider.model.theory.values()
-        code = next(theory for theory in theories if isinstance(theory, BoltzmannBase))
-        self._cosmology = Cosmology.of(code, provider.model.parameterization.constant_params())
+        constants = provider.model.parameterization.constant_params()
+        self._cosmology = Cosmology.of(self._code, constants)
         self._cosmology.check(self.model)
         if "tau" not in self._cosmology.varied:  # dropping it from a Gaussian marginalises over it
             kept = [i for i, name in enumerate(self._names) if name != "tau"]
             names = [self._names[i] for i in kept]
             self._use(names, self._mean[kept], self.covariance_matrix[np.ix_(kept, kept)])
+        for name in sorted({"ombh2", "omch2", "ns"} & set(self._cosmology.fixed)):
+            i, value = self._names.index(name), self._cosmology.fixed[name]
+            if (distance := abs(value - self._mean[i]) / self.covariance_matrix[i, i] ** 0.5) > 3:
+                self.mpi_warning(
+                    f"{name} is fixed at {value:g}, {distance:.0f} sigma from Planck's mean, which "
+                    "displaces every parameter that is correlated with it. Give it a prior."
+                )
+
+    def _density_today(self, name: str) -> float:
+        if name not in self.provider.requirement_providers:  # it is one of the user's inputs
+            return self.provider.get_param(name)
+        return getattr(self.provider, f"get_{name}")([0.0])[0]
 
     def variables(self) -> dict[str, float]:
         """The Gaussian's variables at the model's current point."""
         provider, values = self.provider, {}
         if {"ombh2", "omch2", "theta_MC_100"} & set(self._names):
             h2 = (provider.get_Hubble([0.0], units="1/Mpc")[0] / _HUBBLE_UNIT) ** 2
-            densities = [getattr(provider, f"get_{name}")([0.0])[0] * h2 for name in _DENSITIES]
+            densities = [self._density_today(name) * h2 for name in _DENSITIES]
             values["ombh2"], values["omch2"] = densities[:2]
         if "theta_MC_100" in self._names:
             values["theta_MC_100"] = 100 * (
@@ -215,7 +224,7 @@ class PlanckPrior(Likelihood):
                 )
             )
         if "logA" in self._names:
-            amplitude = provider.get_param("As")
+            amplitude = self._code.get_param("As")
             values["logA"] = log(1e10 * amplitude) if amplitude > 0 else np.nan
         for name in self._names:
             if name not in values and self._own:
