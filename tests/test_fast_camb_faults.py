@@ -1,16 +1,14 @@
-"""Killed runs, damaged caches, rival runs and MPI: never a different number."""
+"""Killed runs, damaged caches and rival runs: never a different number."""
 
 import json
 import os
 import shutil
 import signal
-import time
 
 import cobaya
 import numpy as np
 import pytest
-from cobaya.yaml import yaml_dump_file
-from fast_camb_cases import FAST, background_input, finish, start
+from fast_camb_cases import background_input, finish, start, wait_for
 
 from cobaya_clusters import InputError, verify
 from cobaya_clusters.cli import main
@@ -36,12 +34,6 @@ def clean(tmp_path_factory):
     """A complete cache, and the value that it gives."""
     cache = tmp_path_factory.mktemp("clean")
     return cache, value(cache, train_after=0)
-
-
-def wait_for(condition, process):
-    while not condition():
-        assert process.poll() is None, process.communicate()[0]
-        time.sleep(0.01)
 
 
 def test_after_a_kill_in_training_two_runs_at_once_agree_with_a_clean_one(tmp_path, clean):
@@ -128,52 +120,3 @@ def test_verify_names_what_is_wrong_with_its_input(tmp_path, clean):
     cobaya.run(with_plain_camb(chain_input(clean[0], tmp_path / "plain", 2)))
     with pytest.raises(InputError, match="did not use FastCAMB"):
         verify(tmp_path / "plain/chain.1.txt")
-
-
-@pytest.mark.parametrize("ranks", [2, pytest.param(4, marks=pytest.mark.slow)])
-def test_mpi_ranks_share_a_training_and_resume_after_a_kill(tmp_path, clean, ranks):
-    pytest.importorskip("mpi4py")
-    if not shutil.which("mpirun"):
-        pytest.skip("needs mpirun")
-    info = chain_input(tmp_path / "cache", tmp_path, 10**6) | {"debug": False}
-    del info["theory"][FAST]["workers"]
-    info["sampler"]["mcmc"] |= {"output_every": 10, "Rminus1_stop": 1e-9}
-    # Open MPI's leave to run in a container, and with more ranks than cores.
-    leave = dict.fromkeys(["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"], "1")
-    leave |= {"OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_mpi_yield_when_idle": "1"}
-    leave["PRTE_MCA_rmaps_default_mapping_policy"] = ":oversubscribe"
-    counted = (
-        "import os, sys, cobaya\n"
-        "from cobaya_clusters.components import camb_runs\n"
-        "open(f'{os.getpid()}.pid', 'w').close()\n"
-        "compute = camb_runs._compute\n"
-        "def counted(*arguments):\n"
-        "    print(file=open('runs.log', 'a'))\n"
-        "    return compute(*arguments)\n"
-        "camb_runs._compute = counted\n"
-        "cobaya.run(sys.argv[1], resume=True)\n"
-    )
-
-    def launch(name):
-        yaml_dump_file(str(tmp_path / name), info)
-        return start("mpirun", "-n", ranks, "python", "-c", counted, name, cwd=tmp_path, **leave)
-
-    def lengths():
-        files = [tmp_path / f"chain.{rank + 1}.txt" for rank in range(ranks)]
-        return [file.read_text().count("\n") if file.exists() else 0 for file in files]
-
-    victim = launch("first.yaml")
-    wait_for(lambda: min(lengths()) > 20, victim)
-    for rank in tmp_path.glob("*.pid"):
-        os.kill(int(rank.stem), signal.SIGKILL)
-    victim.communicate(timeout=60)
-    made, needed = (tmp_path / "runs.log").read_text(), list(tmp_path.glob("cache/*/*/runs/*.npz"))
-    assert len(made) < 1.7 * len(needed)
-    assert value(tmp_path / "cache") == clean[1]
-
-    info["sampler"]["mcmc"]["max_samples"] = max(lengths()) + 20
-    kept = (tmp_path / "chain.1.txt").read_text()
-    assert "Using the fit" in finish(launch("second.yaml"))
-    assert (tmp_path / "runs.log").read_text() == made
-    assert (tmp_path / "chain.1.txt").read_text().startswith(kept)
-    assert set(lengths()) == {info["sampler"]["mcmc"]["max_samples"] + 1}

@@ -14,7 +14,8 @@ likelihood:
 
 params: !defaults [blocks/planck_params, blocks/maxbcg_params]
 
-# Or blocks/mcmc_drag in place of blocks/mcmc; or blocks/minimize or blocks/evaluate alone.
-sampler: !defaults [blocks/mcmc]
+# To drag, write blocks/mcmc_drag for blocks/mcmc. The list may also be [blocks/minimize] or
+# [blocks/evaluate].
+sampler: !defaults [blocks/mcmc, blocks/maxbcg_planck_proposal]
 
 output: chains/maxbcg_planck

@@ -28,6 +28,11 @@ _IDLE_SECONDS = 30  # after which a worker exits, even if its parent was killed
 
 _worker_theory: list[DirectCAMB] = []
 
+# Every rank makes the same fits, so one is enough to report on them.
+logging.getLogger("fastcamb").addFilter(
+    lambda record: record.levelno > logging.INFO or mpi.is_main_process()
+)
+
 
 def _start_worker(recipe: Recipe) -> None:
     logging.disable(logging.WARNING)

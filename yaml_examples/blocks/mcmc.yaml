@@ -1,4 +1,3 @@
-# A `sampler` block. The cluster parameters are cheap, so Cobaya takes several steps in them for
-# each step in the cosmology.
+# A `sampler` block: Cobaya's Metropolis sampler, which learns its proposal as it goes.
 mcmc:
   Rminus1_stop: 0.02
