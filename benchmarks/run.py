@@ -1,0 +1,27 @@
+"""Run every benchmark, each in a process of its own.
+
+pip install -e ".[benchmark]" && python benchmarks/run.py
+"""
+
+import os
+import platform
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+SCRIPTS = ("peers", "lensing", "steps", "interfaces", "forecast", "planck", "catalog", "matching")
+
+
+def main() -> int:
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("camb", "cobaya", "numpy"))
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {libraries}")
+    failures = 0
+    for name in SCRIPTS:
+        print(f"\n== {name}", flush=True)
+        failures += subprocess.call([sys.executable, Path(__file__).with_name(f"{name}.py")]) != 0
+    return failures
+
+
+if __name__ == "__main__":
+    sys.exit(main())
