@@ -74,11 +74,17 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
     return samples
 
 
+def without_records(info: Any) -> dict[str, Any]:
+    """Drop the records of how a model shared out its parameters, which a changed one does anew."""
+    for options in (*info["likelihood"].values(), *info.get("theory", {}).values()):
+        for record in ("input_params", "output_params"):
+            options.pop(record, None)
+    return info
+
+
 def chain_input(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The input of a run, as Cobaya recorded it."""
     from cobaya.input import load_info_dump, load_input_dict
-
-    from .inputs import without_records
 
     prefix = chain_prefix(path)
     if not Path(f"{prefix}.updated.yaml").is_file():

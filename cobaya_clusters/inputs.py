@@ -15,6 +15,7 @@ from cobaya.model import Model, get_model
 from cobaya.tools import deepcopy_where_possible
 from cobaya.yaml import InputSyntaxError, yaml_load_file
 
+from .chains import without_records
 from .components.cluster_counts import ClusterCounts
 from .components.fast_camb import OWN_OPTIONS, FastCAMB, exact
 from .errors import InputError, UnphysicalError
@@ -24,14 +25,6 @@ Source: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | Model
 Params = Mapping[str, float] | None
 
 _MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params", "debug")
-
-
-def without_records(info: Any) -> dict[str, Any]:
-    """Drop the records of how a model shared out its parameters, which a changed one does anew."""
-    for options in (*info["likelihood"].values(), *info.get("theory", {}).values()):
-        for record in ("input_params", "output_params"):
-            options.pop(record, None)
-    return info
 
 
 def load_input(source: Source) -> dict[str, Any]:

@@ -26,9 +26,7 @@ def read_mask(path: FilePath, option: str = "mask") -> Mask:
     try:
         import healpy
     except ImportError as error:
-        raise InputError(
-            f"`{option}` needs healpy: pip install 'cobaya_clusters[healpix]'."
-        ) from error
+        raise InputError(f"`{option}` needs healpy: pip install healpy.") from error
     try:
         with warnings.catch_warnings(action="ignore"):
             fraction, header = healpy.read_map(file, dtype=np.float64, h=True)

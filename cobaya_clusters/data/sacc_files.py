@@ -110,9 +110,7 @@ def _library() -> Any:
     try:
         import sacc
     except ImportError as error:
-        raise InputError(
-            "SACC files need a library: pip install 'cobaya_clusters[sacc]'."
-        ) from error
+        raise InputError("SACC files need a library: pip install sacc.") from error
     return sacc
 
 

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ FilePath = str | os.PathLike[str]
 #: One column name, or the names that are accepted for it.
 Names = str | Sequence[str]
 
+MAX_ROWS, MAX_TEXT_BYTES = 200_000_000, 2 * 2**30
 _FORMATS = {".fits": "fits", ".fit": "fits", ".csv": "ascii.csv", ".ecsv": "ascii.ecsv"}
 
 
@@ -215,7 +217,7 @@ def read_table(source: Any, option: str = "file", *, hdu: int | str | None = Non
             warnings.simplefilter("ignore")  # about units and header cards, which are not used
             with get_readable_fileobj(str(file), encoding="binary") as stream:
                 start = stream.read(9)
-                content = None if start == b"SIMPLE  =" else start + stream.read()
+                content = None if start == b"SIMPLE  =" else start + _rest_of_text(file, stream)
             if content is None:
                 table = _read_fits(file, hdu)
             else:
@@ -230,6 +232,18 @@ def read_table(source: Any, option: str = "file", *, hdu: int | str | None = Non
     if not table.columns:
         raise InputError(f"{file}: the table has no columns.")
     return DataTable(file, tuple(table.colnames), _arrays(table))
+
+
+def _rest_of_text(file: Path, stream: Any) -> bytes:
+    # The size on disk answers at once, unless the file is compressed.
+    if file.stat().st_size <= MAX_TEXT_BYTES:
+        content = b"".join(islice(iter(lambda: stream.read(2**20), b""), MAX_TEXT_BYTES // 2**20))
+        if not stream.read(1):
+            return content
+    raise InputError(
+        f"{file}: the limit for a text table is {MAX_TEXT_BYTES / 2**30:g} GiB. "
+        "Save it as FITS, or keep only the columns that are needed."
+    )
 
 
 def _arrays(table: Any) -> tuple[Any, ...]:
@@ -249,6 +263,8 @@ def _read_fits(file: Path, hdu: int | str | None) -> Any:
         chosen = tables[0] if hdu is None else hdus.index_of(hdu)
         if chosen not in tables:
             raise InputError(f"{file}: `hdu` {hdu} is not a table. The tables are {tables}.")
+        if (rows := hdus[chosen].header["NAXIS2"]) > MAX_ROWS:
+            raise InputError(f"{file} has {rows} rows; the limit is {MAX_ROWS}. Cut or split it.")
     # Mapping the file leaves the many unused columns of a survey's catalogue on disk.
     return Table.read(file, format="fits", hdu=chosen, memmap=True, mask_invalid=False)
 
