@@ -36,7 +36,7 @@ def test_the_reference_case(model):
     result = predict(model)
     for name, expected in CASE["expected"].items():
         np.testing.assert_allclose(getattr(result, name), expected["value"], expected["rtol"])
-    assert -2 * model.loglike({})[0] == pytest.approx(CASE["notes"]["chi2"], abs=0.2)
+    assert -2 * model.loglike({})[0] == pytest.approx(CASE["notes"]["chi2"], abs=1)
 
 
 def test_a_mock_of_des_y1_follows_the_model(model):

@@ -21,17 +21,17 @@ params:
   # Flat in ln S8 is flat in ln As, and spares the chain a curved degeneracy.
   ln_S8:
     prior: {min: -1.0, max: 0.1}
-    ref: {dist: norm, loc: -0.38, scale: 0.003}
+    ref: {dist: norm, loc: -0.385, scale: 0.003}
     latex: \ln S_8
     drop: true
   omegam:
     prior: {min: 0.05, max: 0.6}
-    ref: {dist: norm, loc: 0.2, scale: 0.002}
+    ref: {dist: norm, loc: 0.195, scale: 0.002}
     latex: \Omega_\mathrm{m}
     drop: true
   H0:
     prior: {dist: truncnorm, loc: 70, scale: 10, min: 40, max: 105}
-    ref: {dist: norm, loc: 72, scale: 0.5}
+    ref: {dist: norm, loc: 78, scale: 0.5}
     latex: H_0
   ombh2:
     prior: {dist: norm, loc: 0.02208, scale: 0.00052}

@@ -38,11 +38,11 @@ hod_ratio_range: [10, 30]
 params:
   hod_log10M1_h:
     prior: {min: 11, max: 15.5}
-    ref: {dist: norm, loc: 12.3, scale: 0.01}
+    ref: {dist: norm, loc: 12.42, scale: 0.01}
     proposal: 0.02
   hod_log10Mmin_h:  # all that the ratio allows
     prior: {min: 9.52, max: 14.5}
-    ref: {dist: norm, loc: 11.05, scale: 0.02}
+    ref: {dist: norm, loc: 11.2, scale: 0.02}
     proposal: 0.1
   hod_alpha:
     prior: {min: 0.4, max: 1.2}
