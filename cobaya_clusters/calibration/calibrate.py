@@ -118,8 +118,8 @@ def _write_tables(measurement: Measurement, folder: Path, suffix: str) -> list[P
 
 
 def _write(result: Calibration, settings: Settings, folder: Path, **names: str) -> list[Path]:
-    from ..plots.calibration import draw_all
     from ..plots.style import save
+    from .figures import draw_all
 
     files, measurements = [], result.measurements
     for blends, estimate in (False, result.priors), (True, result.blend_priors):

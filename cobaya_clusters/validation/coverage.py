@@ -182,8 +182,8 @@ def validate(
             own_prior = truth is not None
             result = _coverage(pool, own_prior, reference, int(mocks), int(samples), rng, progress)
     if output is not None:
-        from ..plots.coverage import draw
         from ..plots.style import save
+        from .figure import draw
 
         save(draw(result), output, force)
     return result

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from ..validation.predictive import PredictiveCheck
-from ..validation.verdict import LEVELS, Validation
-from .style import new_figure, plain
+from ..plots.style import new_figure, plain
+from .predictive import PredictiveCheck
+from .verdict import LEVELS, Validation
 
 _COLUMNS = 5
 

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
 from ..aliases import Array
-from ..calibration.fitting import Estimate, Fraction
-from ..calibration.measurement import Measurement
-from ..calibration.occupation import mean_satellites
+from ..plots.style import new_figure
 from ..selection.signal import likeliest_richness, purity
-from .style import new_figure
+from .fitting import Estimate, Fraction
+from .measurement import Measurement
+from .occupation import mean_satellites
 
 Measurements = Sequence[Measurement]
 _N_TRUE, _N_OBS = "$N_t$", r"$N_\mathrm{obs}$"
