@@ -140,7 +140,7 @@ def test_the_mixture_is_recovered(catalogues):
     results = [calibrate(each, h=0.7).measurements[0] for each in tables]
     tests = recovery_p_values(results, TRUTH | BLENDS, lambda each: each.mixture)
     # The other tests are of the model without blends, which should not fit.
-    assert_none_rejects({k: p for k, p in tests.items() if "goodness" not in k or "blend" in k})
+    assert_none_rejects({k: p for k, p in tests.items() if "goodness" not in k or "mixture" in k})
     assert results[0].mixture.errors["blend_mu0"] < 0.3
     assert results[0].goodness["signal"].rejected
     blended, members = results[0].blended, np.bincount(tables[0]["cluster_members"]["cluster_id"])

@@ -1,13 +1,13 @@
 """Blended clusters, and the mixture that describes them (Erickson, Cunha & Evrard 2011, II)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..aliases import Array, Values
 from ..selection.blend import Blend, blend_fraction
 from ..selection.maxbcg import MaxBCG
-from .detection import Band, Outcomes, fit_detection, half_a_miss
+from .detection import Band, Outcomes, check_completeness, check_signal, fit_detection, half_a_miss
 from .fitting import (
     Estimate,
     Fraction,
@@ -55,7 +55,8 @@ class MixtureFit:
     """The blends' eight parameters, and the signal matrix and completeness of the clean halos."""
 
     estimate: Estimate
-    goodness: GoodnessOfFit
+    #: Of the "blend" parameters, and of the clean halos' "signal" and "completeness".
+    goodness: dict[str, GoodnessOfFit]
     signal: Array  # the halos that are seen, as clean clusters in the band or as blends
     scores: Array
 
@@ -137,5 +138,11 @@ def fit_mixture(
         means = np.column_stack([bin_means(group, cell) for cell in cells])
         return np.column_stack([1 - means.sum(axis=1), means])
 
-    goodness = goodness_of_fit(observed, probability, estimate.only(*_START), rng)
+    refitted = replace(clean, estimate=estimate.only(*clean.estimate.values))
+    unblended = 1 - blend_fraction(estimate.values, sample.simulation.halo_z).clip(0, 1)
+    goodness = {
+        "blend": goodness_of_fit(observed, probability, estimate.only(*_START), rng),
+        "signal": check_signal(sample, refitted, rng),
+        "completeness": check_completeness(sample, refitted, rng, unblended).goodness,
+    }
     return MixtureFit(estimate, goodness, clean.signal | blended, by_halo)

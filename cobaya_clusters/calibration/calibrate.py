@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..options import build
 from .fitting import Estimate
 from .matching import UNMATCHED
-from .measurement import Measurement, Settings, measure
+from .measurement import MIXTURE, Measurement, Settings, measure
 from .priors import cobaya_block, combine, priors_text
 from .tables import TABLES, find_tables, load_simulation
 
@@ -83,7 +83,8 @@ def _remarks(measurements: Sequence[Measurement], settings: Settings, blends: bo
     options = [f"selection: {{model: maxbcg, min_true_richness: {first.sample.min_true_richness}}}"]
     options += [f"photoz: {settings.photoz}"] * bool(first.photoz) + ["projection: blend"] * blends
     rejected = {name for m in measurements for name, test in m.goodness.items() if test.rejected}
-    rejected -= {"occupation"} if blends else {"occupation", "blend"}
+    own = {name for name in rejected if name.startswith(MIXTURE) == blends or name == "photoz"}
+    rejected = {name.removeprefix(MIXTURE) for name in own} - {"occupation"}
     remarks = [
         f"Priors from `cobaya-clusters calibrate` on {len(measurements)} simulation(s), with "
         f"{settings.matching} matching, for richness {first.sample.min_richness} and above.",

@@ -181,10 +181,15 @@ class Completeness:
     goodness: GoodnessOfFit
 
 
-def check_completeness(sample: Sample, fit: Detection, rng: np.random.Generator) -> Completeness:
+def check_completeness(
+    sample: Sample, fit: Detection, rng: np.random.Generator, clean: Array | None = None
+) -> Completeness:
+    """`clean` is each halo's chance of not being a blend, if blends have their own model."""
     halos = sample.halos & sample.detectable
     n_true = sample.simulation.true_richness[halos]
     reach = fit.band.matrix(fit.estimate.values, n_true).at_least(sample.min_richness)
+    if clean is not None:
+        reach = reach * clean[halos]
     bins = fill_bins(n_true, reach, size=max(50, reach.sum() / 100))
     signal = Fraction.of(fit.signal[halos], n_true, bins)
     reach = bin_means(bins, reach)

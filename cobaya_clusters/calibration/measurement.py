@@ -30,6 +30,8 @@ from .simulation import Simulation
 
 #: Where the simulation's h is not given and matters little: concentrations and the blends' pivot.
 _TYPICAL_H = 0.7
+#: Starts the names of the tests of the model with `projection: blend`.
+MIXTURE = "mixture: "
 
 
 @dataclass(frozen=True)
@@ -129,8 +131,7 @@ def _assemble(
     covariance[:size, size : size + 2] = one @ (left * singular.clip(max=0.95)) @ right @ other.T
     covariance = np.triu(covariance) + np.triu(covariance, 1).T
     values = {name: value for fit in fits for name, value in fit.values.items()}
-    tests = goodness | {"purity": purity.goodness}
-    scale = [tests[name.partition("_")[0]].error_scale for name in values]
+    scale = [goodness[name.partition("_")[0]].error_scale for name in values]
     return Estimate(values, covariance * np.outer(scale, scale))
 
 
@@ -202,8 +203,10 @@ def measure(simulation: Simulation, settings: Settings) -> Measurement:
         goodness["occupation"] = occupation.goodness
         h = settings.h or _TYPICAL_H
         blend = blends.fit_mixture(sample, seed, mass, occupation.estimate.values, h, rng)
-        goodness["blend"] = blend.goodness
-        mixture = _assemble(blend, fit_purity(sample, blend.signal, rng), redshifts, goodness)
+        real = fit_purity(sample, blend.signal, rng)
+        own = blend.goodness | {"purity": real.goodness}
+        mixture = _assemble(blend, real, redshifts, goodness | own)
+        goodness |= {MIXTURE + name: test for name, test in own.items()}
     except InputError as error:
         notes.append(f"No fit of the {'' if occupation else 'occupation or the '}mixture. {error}")
 
