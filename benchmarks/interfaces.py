@@ -39,21 +39,14 @@ SMALL_ONLY = {
     "validate, 50 mocks": [CLUSTERS, "validate", "fit.yaml", "--mocks", "50"],
     "examples": [CLUSTERS, "examples"],
     "reproduce": [CLUSTERS, "reproduce"],
-    "mock --galaxies": [
-        CLUSTERS,
-        "mock",
-        "yaml_examples/blocks/finder_survey.yaml",
-        "--galaxies",
-        "-o",
-        "simulation",
-    ],
-    "calibrate": [CLUSTERS, "calibrate", "simulation"],
+    "mock --galaxies": [CLUSTERS, "mock", "yaml_examples/maxbcg_mock.yaml", "--galaxies", "-o=sky"],
+    "calibrate": [CLUSTERS, "calibrate", "sky", "-o=calibration"],
 }
 SET_UP = """
 import sys, time, camb, cobaya
 from cobaya.yaml import yaml_load_file
 info = yaml_load_file("true.yaml") | {"debug": 40}
-cosmology = {name: info["params"][name] for name in ("H0", "omch2", "As")}
+cosmology = {name: info["params"][name] for name in ("H0", "omch2")}
 cobaya.get_model(info | {"theory": {"camb": {"path": "global"}}, "likelihood": {"one": None},
                          "params": cosmology})
 own = time.process_time()
@@ -86,7 +79,7 @@ def measure(name: str, command: list[str], folder: Path) -> None:
         )
         _, status, usage = os.wait4(process.pid, 0)
     wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    failure = f"  FAILED: {log.read_text().splitlines()[-1]}" if status else ""
+    failure = f"  FAILED:\n{log.read_text()[-600:]}" if status else ""
     print(f"  {name:28}{wall:8.1f}{cpu:8.1f}{usage.ru_maxrss / 1024:8.0f}{failure}", flush=True)
 
 

@@ -72,7 +72,7 @@ def des_y1() -> None:
         ms = milliseconds({"ours": loglike_step(model, moved), "crow": crow})
         ratio = ms["crow"] / ms["ours"]
         print(
-            f"DESY1, step in {moved}: {ms['ours']:.3f} ms; crow's W1 takes {ratio:.1f} times that"
+            f"DESY1, step in {moved}: {ms['ours']:.3f} ms; crow's W1 is {ratio:.1f} times that"
         )
 
 

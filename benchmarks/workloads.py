@@ -36,7 +36,7 @@ LENSING = {
     "sources": {"mean_z": 1.2, "density_arcmin2": 27},
     "miscentring": "gamma",
 }
-_WIDTHS = {"omch2": 0.01, "H0": 3.0, "As": 2e-10, "richness_A": 0.3, "richness_B": 0.1}
+_WIDTHS = {"omch2": 0.01, "H0": 3.0, "logA": 0.1, "richness_A": 0.3, "richness_B": 0.1}
 
 
 def survey(area: float, z_edges: Iterable[float], richness_edges: Iterable[float]) -> Info:
@@ -56,9 +56,11 @@ LSST_TEN_TIMES = survey(18_000, np.linspace(0.1, 2, 61), np.geomspace(20, 300, 5
 def cobaya_input(bins: Info, params: Info | None = None, **options: Any) -> Info:
     """A log-normal survey with three cosmological and two nuisance parameters sampled."""
     values = COSMOLOGY | RELATION | (params or {})
+    values |= {"logA": float(np.log(1e10 * values["As"])), "As": "lambda logA: np.exp(logA) / 1e10"}
     for name, width in _WIDTHS.items():
         prior = {"dist": "norm", "loc": values[name], "scale": width}
         values[name] = {"prior": prior, "ref": values[name], "proposal": width / 100}
+    values["logA"]["drop"] = True
     return {
         "theory": {
             FAST_CAMB: {"path": "global", "extra_args": {"num_massive_neutrinos": 0}},

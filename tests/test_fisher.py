@@ -2,12 +2,14 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import yaml
 from cases import COUNTS, EXAMPLES
 from cobaya import get_model, run
+from cobaya.samplers.mcmc.proposal import BlockedProposer
 from forecast_cases import dense_slopes, dense_terms, flat, survey
 from scipy import stats
 
@@ -210,3 +212,15 @@ def test_errors_agree_with_a_chain_in_a_nearly_gaussian_cosmology(tmp_path):
     ratios = {name: error / samples.std(name) for name, error in errors.items()}
     print(ratios)
     assert ratios == pytest.approx(dict.fromkeys(errors, 1), abs=0.1)
+
+
+def test_mcmc_accepts_the_covmat_of_a_parameter_as_small_as_the_amplitude(plain, tmp_path):
+    names, spread = ("a", "b", "As", "c", "d"), np.array([0.5, 2e-3, 5e-11, 6e-3, 2e-3])
+    zero = np.zeros((5, 5))
+    blank = replace(plain, names=names, priors={}, ranges={}, gradients={}, noise=zero)
+    for seed in range(30):
+        root = np.random.default_rng(seed).normal(size=(5, 5)) * 0.1 + 1
+        terms = {"data": np.linalg.inv(root @ root.T) / np.outer(spread, spread)}
+        file = replace(blank, terms=terms, step_change=zero).write_covmat(tmp_path / str(seed))
+        BlockedProposer([range(5)], np.random.default_rng(0)).set_covariance(np.loadtxt(file))
+        assert np.loadtxt(file)[0, 1] != 0

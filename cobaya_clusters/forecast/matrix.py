@@ -1,6 +1,7 @@
 """A Fisher matrix whose priors can be changed at no cost."""
 
 import json
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -219,6 +220,17 @@ class Forecast:
         """Write the covariance for the `covmat` option of Cobaya's `mcmc`."""
         names = np.array(self.names)[self._free].tolist()
         covariance, file = self.finite_covariance(names), new_file(path, force)
+        # Cobaya tests the unscaled eigenvalues, which rounding decides for a variance such as As's.
+        if not (np.linalg.eigvals(covariance) > 0).all():
+            spread = np.sqrt(covariance.diagonal())
+            tiny, scale = spread < 1e-6 * spread.max(), np.outer(spread, spread)
+            precision = np.linalg.inv(covariance / scale) * (tiny[:, None] == tiny)
+            covariance = np.linalg.inv(precision) * scale
+            logging.getLogger("fisher").warning(
+                "The .covmat leaves out the correlations of %s, whose scale Cobaya cannot handle. "
+                "The chain will mix faster if you sample a logarithm, such as logA.",
+                ", ".join(np.array(names)[tiny]),
+            )
         np.savetxt(file, covariance, fmt="%.16e", header=" ".join(names))
         return file
 
