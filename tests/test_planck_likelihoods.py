@@ -1,12 +1,16 @@
 """The real Planck likelihoods through FastCAMB, and the examples' samplers."""
 
+import re
+
 import cobaya
 import numpy as np
 import pytest
+from cobaya.install import install
 from cobaya.yaml import yaml_load, yaml_load_file
 from conftest import REPOSITORY
 from fast_camb_cases import FAST
 
+import cobaya_clusters
 from cobaya_clusters import planck_chains
 from cobaya_clusters.chains import load_chain
 from cobaya_clusters.components.fast_camb import exact
@@ -54,6 +58,19 @@ def test_planck_alone_gives_the_published_parameters(packages, shared_data, tmp_
         for each in (tmp_path / GAUSSIANS_FILE.name, GAUSSIANS_FILE)
     )
     assert made == pytest.approx(shipped, abs=0.1)
+
+
+def test_cobaya_install_has_no_camb_to_compile(tmp_path):
+    info = load_input(EXAMPLES / "maxbcg_planck_prior.yaml")
+    install(info, path=str(tmp_path), test=True, no_set_global=True)  # raises if any is missing
+    assert not list(tmp_path.rglob("*CAMB*"))
+
+
+@pytest.mark.parametrize("name", ["FastCAMB", "PlanckPrior"])
+def test_every_citation_has_its_entry(name):
+    component = getattr(cobaya_clusters, name)
+    cited = ",".join(re.findall(r"\\cite{(.*?)}", component.get_desc())).split(",")
+    assert set(cited) == set(re.findall(r"@article{(.*),", component.get_bibtex()))
 
 
 def example_with(blocks):

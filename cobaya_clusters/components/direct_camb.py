@@ -41,6 +41,11 @@ class DirectCAMB(CAMB):
 
     _is_abstract = True
 
+    @classmethod
+    def is_installed(cls, reload: bool = False, **options: Any) -> bool:
+        """pip brings CAMB with this package, so `cobaya-install` must not compile another."""
+        return super().is_installed(reload, **options | {"path": "global"})
+
     def initialize(self) -> None:
         names = ("path", "ignore_obsolete", "renames", "extra_args")
         self._options = {name: deepcopy(getattr(self, name)) for name in names}
