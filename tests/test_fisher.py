@@ -222,5 +222,6 @@ def test_mcmc_accepts_the_covmat_of_a_parameter_as_small_as_the_amplitude(plain,
         root = np.random.default_rng(seed).normal(size=(5, 5)) * 0.1 + 1
         terms = {"data": np.linalg.inv(root @ root.T) / np.outer(spread, spread)}
         file = replace(blank, terms=terms, step_change=zero).write_covmat(tmp_path / str(seed))
-        BlockedProposer([range(5)], np.random.default_rng(0)).set_covariance(np.loadtxt(file))
+        proposer = BlockedProposer([range(5)], np.random.default_rng(0), [1])
+        proposer.set_covariance(np.loadtxt(file))
         assert np.loadtxt(file)[0, 1] != 0
