@@ -30,7 +30,7 @@ COMMANDS = {
     "mock": [CLUSTERS, "mock", "true.yaml", "--seed", "1"],
     "fisher": [CLUSTERS, "fisher", "true.yaml", "-o", "proposal"],
     "bias": [CLUSTERS, "bias", "true.yaml", "wrong.yaml"],
-    "cobaya-run, 2000 samples": [RUN, "fit.yaml"],
+    "cobaya-run, 600 samples": [RUN, "fit.yaml"],
     "verify": [CLUSTERS, "verify", "chains/fit"],
     "modes": [CLUSTERS, "modes", "chains/fit"],
     "plot": [CLUSTERS, "plot", "chains/fit"],
@@ -62,7 +62,7 @@ def write_inputs(info: Info, folder: Path) -> None:
     options["counts"] = "mock_counts.csv"
     if "lensing" in options:
         options["lensing"].update(data="mock_lensing.csv", covariance="mock_lensing_covariance.npy")
-    settings = {"covmat": "proposal.covmat", "max_samples": 2000, "seed": 1}
+    settings = {"covmat": "proposal.covmat", "max_samples": 600, "seed": 1}
     fit.update(sampler={"mcmc": settings}, output="chains/fit")
     for name, each in {"true": info, "wrong": wrong, "fit": fit}.items():
         (folder / f"{name}.yaml").write_text(yaml_dump(each))

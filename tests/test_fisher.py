@@ -215,11 +215,11 @@ def test_errors_agree_with_a_chain_in_a_nearly_gaussian_cosmology(tmp_path):
 
 
 def test_mcmc_accepts_the_covmat_of_a_parameter_as_small_as_the_amplitude(plain, tmp_path):
-    names, spread = ("a", "b", "As", "c", "d"), np.array([0.5, 2e-3, 5e-11, 6e-3, 2e-3])
+    names, spread = ("a", "b", "As", "c", "d"), np.array([0.5, 2e-3, 5e-12, 6e-3, 2e-3])
     zero = np.zeros((5, 5))
     blank = replace(plain, names=names, priors={}, ranges={}, gradients={}, noise=zero)
     for seed in range(30):
-        root = np.random.default_rng(seed).normal(size=(5, 5)) * 0.1 + 1
+        root = np.random.default_rng(seed).normal(size=(5, 8)) * 0.1 + 1
         terms = {"data": np.linalg.inv(root @ root.T) / np.outer(spread, spread)}
         file = replace(blank, terms=terms, step_change=zero).write_covmat(tmp_path / str(seed))
         proposer = BlockedProposer([range(5)], np.random.default_rng(0), [1])
