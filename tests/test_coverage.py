@@ -1,6 +1,5 @@
 """`validate`: its posteriors against brute force, and its verdicts on right and wrong models."""
 
-import copy
 import json
 import subprocess
 import sys
@@ -10,6 +9,7 @@ import pytest
 import yaml
 from cases import COUNTS, EXAMPLES, HALOS
 from cobaya import run
+from cobaya.tools import recursive_update
 from scipy import stats
 
 from cobaya_clusters import InputError, mock, validate
@@ -174,6 +174,16 @@ def test_the_verdict_is_rarely_wrong():
     assert gaussian_fits(rng, mocks=10).verdict == "inconclusive"
 
 
+def test_a_small_ensemble_of_walkers_is_as_wide_as_its_density():
+    rng, variances = np.random.default_rng(4), []
+    for _ in range(20):
+        start = rng.standard_normal((160, 13))
+        ensemble = walkers.Walkers(start, lambda x: -0.5 * np.sum(x**2, axis=1), rng)
+        assert ensemble.mix() and ensemble.mix()
+        variances.append(np.mean(ensemble.points**2))
+    assert np.mean(variances) == pytest.approx(1, abs=2.6 * np.sqrt(2 / (20 * 160 * 13)))
+
+
 def test_the_basis_holds_every_monomial_once():
     points = np.random.default_rng(0).standard_normal((200, 4))
     design = Basis(points, 3)(points)
@@ -199,14 +209,10 @@ def test_bad_requests_name_the_cause(options, message):
         validate(**{"source": survey(), "workers": 1} | options)
 
 
-def fixed_selection(**options):
-    """The main example with only the cosmology and the occupation free."""
-    info = load_input(EXAMPLES / "maxbcg_mock.yaml")
-    for name, settings in info["params"].items():
-        if name.startswith(("signal", "completeness", "purity", "photoz")):
-            info["params"][name] = settings["ref"]
-    info["likelihood"][COUNTS].update(options)
-    return info
+def main_example_with(block):
+    return recursive_update(
+        load_input(EXAMPLES / "maxbcg_mock.yaml"), load_input(EXAMPLES / "blocks" / f"{block}.yaml")
+    )
 
 
 @pytest.mark.slow
@@ -216,16 +222,15 @@ def test_the_main_example_has_the_right_coverage():
 
 @pytest.mark.slow
 def test_the_covariance_as_printed_fails():
-    assert validate(fixed_selection(covariance="rozo07"), 60, progress=False).verdict == "fail"
+    result = validate(main_example_with("printed_covariance"), 60, progress=False)
+    assert "chi2: mean" in result.failures and result.column("chi2").mean() < 6.5
 
 
 @pytest.mark.slow
 def test_strong_blends_fail_without_the_mixture():
-    fitted = load_input(EXAMPLES / "maxbcg_mock.yaml")
-    truth, blends = copy.deepcopy(fitted), load_input(EXAMPLES / "blocks" / "strong_blends.yaml")
-    truth["params"] |= blends["params"]
-    truth["likelihood"][COUNTS] |= blends["likelihood"][COUNTS]
-    assert validate(fitted, 60, truth=truth, progress=False).verdict == "fail"
+    truth = main_example_with("strong_blends")
+    result = validate(EXAMPLES / "maxbcg_mock.yaml", 60, truth=truth, progress=False)
+    assert "ln L: 95% coverage" in result.failures
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ Density = Callable[[Array], Array]
 
 STEPS = 25  # between adjustments of the proposal
 MAX_STEPS = 8000
+_GROUPS = 4  # each takes the shape of its steps from the others
 FORGOTTEN = 0.25  # walkers have mixed once no coordinate correlates more with its start
 
 
@@ -45,9 +46,12 @@ class Walkers:
         """Metropolis steps shaped like the ensemble. Returns the density at the new points."""
         points, rng = self.points.copy(), self.rng
         size, dimensions = points.shape
-        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points.T)))
-        shape = self._scale * (axes * np.sqrt(variances.clip(1e-14))).T
-        jumps = rng.standard_normal((STEPS, size, dimensions)) @ shape
+        jumps = self._scale * rng.standard_normal((STEPS, size, dimensions))
+        # A walker that shaped its own steps would leave the tails too soon, and narrow the sample.
+        groups = np.arange(size) % _GROUPS
+        for group in range(_GROUPS):
+            variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points[groups != group].T)))
+            jumps[:, group::_GROUPS] @= (axes * np.sqrt(variances.clip(1e-14))).T
         current, accepted = density(points), 0.0
         for jump, allowance in zip(jumps, rng.standard_exponential((STEPS, size)), strict=True):
             trial = points + jump
