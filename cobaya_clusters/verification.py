@@ -4,7 +4,6 @@ import logging
 from concurrent.futures import as_completed
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import cobaya
@@ -12,11 +11,11 @@ import numpy as np
 from cobaya.component import get_component_class
 from cobaya.conventions import get_chi2_name
 from cobaya.model import Model
-from cobaya.yaml import yaml_load_file
 from tqdm import tqdm
 
 from . import options
 from .aliases import Array
+from .chains import chain_input, chain_prefix
 from .components.camb_runs import worker_pool
 from .components.fast_camb import FastCAMB, exact
 from .errors import InputError
@@ -58,17 +57,7 @@ def _evaluate(point: dict[str, float]) -> dict[str, float]:
 
 
 def _load_input(prefix: str) -> dict[str, Any]:
-    if not Path(f"{prefix}.updated.yaml").is_file():
-        raise InputError(
-            f"There is no chain at {prefix}: {prefix}.updated.yaml is missing. "
-            "Give the run's `output` prefix."
-        )
-    if Path(f"{prefix}.updated.dill_pickle").is_file():  # the input held Python objects
-        from cobaya.input import load_info_dump
-
-        info = load_info_dump(f"{prefix}.updated.dill_pickle")
-    else:
-        info = yaml_load_file(f"{prefix}.updated.yaml")
+    info = chain_input(prefix)
     classes = [
         settings.get("external")
         or get_component_class(name, "theory", settings.get("python_path"), settings.get("class"))
@@ -97,9 +86,7 @@ def verify(
     options.number("seed", seed, above=-1)
     if workers is not None:
         options.number("workers", workers, above=0)
-    prefix = str(Path(chain).expanduser().absolute())
-    for ending in (".updated.yaml", ".input.yaml", ".1.txt"):
-        prefix = prefix.removesuffix(ending)
+    prefix = chain_prefix(chain)
     info = _load_input(prefix)
     # Here a mistake, such as a missing data file, is reported as itself and not as a dead worker.
     model = cobaya.get_model(info, debug=logging.WARNING)

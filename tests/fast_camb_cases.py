@@ -10,6 +10,8 @@ import numpy as np
 from cobaya.likelihood import Likelihood
 
 FAST = "cobaya_clusters.FastCAMB"
+#: plik-lite with two bins that stand in for low-l TT, in the shared data's packages path.
+LOW_T = "DERIVED_lowTbins/plik_lite_v22_lowTbins.dataset"
 
 
 class Distances(Likelihood):

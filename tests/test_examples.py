@@ -3,14 +3,18 @@
 import math
 import subprocess
 import sys
+import warnings
 
 import cobaya
+import numpy as np
 import pytest
 from cases import EXAMPLES
+from fast_camb_cases import LOW_T
 
 import cobaya_clusters
 from cobaya_clusters.chains import load_chain
-from cobaya_clusters.inputs import load_input, reference_point
+from cobaya_clusters.inputs import load_input, reference_point, with_plain_camb
+from cobaya_clusters.planck_chains import planck_likelihoods
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
@@ -20,6 +24,10 @@ def test_an_example_has_a_posterior_at_its_reference(path, tmp_path, monkeypatch
     shipped = ("cobaya_clusters.ClusterCounts", "cobaya_clusters.PlanckPrior")
     if not set(info["likelihood"]) <= set(shipped):
         info["packages_path"] = str(request.getfixturevalue("packages_path"))
+    if "planck_2018_lowl.TT" in info["likelihood"]:  # its data are too large to keep for tests
+        info["packages_path"] = str(request.getfixturevalue("shared_data") / "cobaya_packages")
+        del info["likelihood"]["planck_2018_lowl.TT"]
+        info["likelihood"] |= planck_likelihoods(LOW_T)
     model = cobaya.get_model({**info, "debug": 40})
     if "mcmc" in info.get("sampler", {}):
         posterior = model.logposterior(reference_point(model), as_dict=True)
@@ -27,6 +35,24 @@ def test_an_example_has_a_posterior_at_its_reference(path, tmp_path, monkeypatch
         assert 0.6 < posterior["derived"]["S8"] < 1
     else:
         assert cobaya_clusters.predict(model).counts.min() > 0
+
+
+@pytest.mark.parametrize("name", ["maxbcg_projection", "sparse_survey", "des_y1", "des_y1_lensing"])
+def test_the_corners_of_a_prior_give_a_number_or_are_rejected(name, request):
+    info = with_plain_camb(load_input(EXAMPLES / f"{name}.yaml"))
+    if name.startswith("des"):
+        info["packages_path"] = str(request.getfixturevalue("packages_path"))
+    model, rng, results = cobaya.get_model({**info, "debug": 40}), np.random.default_rng(1), []
+    is_slow = [model.theory["camb"] in model.sampled_dependence[p] for p in model.prior.params]
+    shares = np.zeros(len(is_slow))
+    for step in range(120):
+        drawn = rng.choice([1e-4, 1 - 1e-4, *rng.random(2)], len(shares))
+        shares = np.where(is_slow, shares, drawn) if step % 15 else drawn
+        point = [pdf.ppf(share) for pdf, share in zip(model.prior.pdf, shares, strict=True)]
+        with warnings.catch_warnings(action="error"):
+            results.append(model.loglike(point, return_derived=False))
+    assert not np.isnan(results).any() and max(results) < math.inf
+    assert np.isfinite(results).sum() >= 20
 
 
 @pytest.mark.slow

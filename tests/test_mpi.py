@@ -8,8 +8,8 @@ import signal
 import cobaya
 import numpy as np
 import pytest
+from cases import EXAMPLES
 from cobaya.yaml import yaml_dump_file
-from conftest import REPOSITORY
 from fast_camb_cases import FAST, background_input, finish, start, wait_for
 
 from cobaya_clusters.inputs import load_input, reference_point
@@ -50,7 +50,7 @@ def over_a_prior():
 
 
 def around_a_posterior():
-    return load_input(REPOSITORY / "yaml_examples" / "maxbcg_planck_prior.yaml")
+    return load_input(EXAMPLES / "maxbcg_planck_prior.yaml")
 
 
 def fitted_value(info, cache):

@@ -5,10 +5,10 @@ import re
 import cobaya
 import numpy as np
 import pytest
+from cases import EXAMPLES
 from cobaya.install import install
 from cobaya.yaml import yaml_load, yaml_load_file
-from conftest import REPOSITORY
-from fast_camb_cases import FAST
+from fast_camb_cases import FAST, LOW_T
 
 import cobaya_clusters
 from cobaya_clusters import planck_chains
@@ -17,9 +17,6 @@ from cobaya_clusters.components.fast_camb import exact
 from cobaya_clusters.components.planck_prior import GAUSSIANS_FILE
 from cobaya_clusters.inputs import load_input, reference_point
 from cobaya_clusters.planck_chains import PUBLISHED, planck_input
-
-EXAMPLES = REPOSITORY / "yaml_examples"
-LOW_T = "DERIVED_lowTbins/plik_lite_v22_lowTbins.dataset"
 
 
 @pytest.fixture
