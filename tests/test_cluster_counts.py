@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import gc
 import logging
+import tracemalloc
 
 import cobaya
 import numpy as np
@@ -202,3 +204,21 @@ def test_a_run_resumes_and_leaves_its_input_alone(tmp_path):
     info["sampler"]["mcmc"]["max_samples"] = 80
     _, sampler = cobaya.run(info, resume=True)
     assert len(sampler.products()["sample"]) == 80
+
+
+def test_a_long_run_keeps_no_old_cosmologies():
+    info = reference_input("maxbcg_blend")
+    point = free(info, "omch2", "hod_lnM1", "photoz_sigma")
+    info["params"]["omch2"]["prior"] = {"min": 0.12, "max": 0.13}
+    options = {**info["theory"].pop("camb"), "train_after": 0, "workers": 1, "path": "global"}
+    info["theory"]["cobaya_clusters.FastCAMB"] = options
+    model, rng, used = cobaya.get_model(info), np.random.default_rng(0), []
+    model.loglike(point)
+    tracemalloc.start()
+    for _ in range(3):
+        for factors in 1 + 0.01 * rng.random((150, len(point))):
+            assert np.isfinite(model.loglike(factors * list(point.values()))[0])
+        gc.collect()
+        used.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert used[2] - used[1] < 50_000  # one cosmology holds more than this

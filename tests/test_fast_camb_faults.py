@@ -48,6 +48,25 @@ def test_after_a_kill_in_training_two_runs_at_once_agree_with_a_clean_one(tmp_pa
     assert f"value {float(clean[1])!r}" in finish(rival)
 
 
+def test_a_kill_while_the_fit_is_written_leaves_no_fit(tmp_path, clean):
+    die_half_way = """
+import os, numpy
+savez = numpy.savez
+def dying(file, **arrays):
+    savez(file, **arrays)
+    if "coverage" in arrays:
+        file.truncate(1000)
+        os.kill(os.getpid(), 9)
+numpy.savez = dying
+"""
+    script = die_half_way + SCRIPT.replace("workers=2", "workers=1")
+    victim = start("python", "-c", script, cwd=tmp_path)
+    victim.communicate()
+    assert victim.returncode == -signal.SIGKILL
+    assert [path.suffix for path in tmp_path.glob("cache/*/*/fit_*")] == [".partial"]
+    assert value(tmp_path / "cache", train_after=0) == clean[1]
+
+
 def test_a_damaged_cache_is_made_again_from_the_runs_that_are_left(
     tmp_path, clean, monkeypatch, caplog
 ):
