@@ -162,3 +162,10 @@ def test_cosmodc2_can_be_fitted(planck_halos, shared_data):
 def test_mistakes_stop_at_initialisation(planck_halos, options, message):
     with pytest.raises(InputError, match=message):
         stored_model(planck_halos, **options)
+
+
+def test_a_catalogue_that_misses_every_bin_is_refused(planck_halos, tmp_path):
+    (tmp_path / "swapped.txt").write_text("z lambda\n2.5 0.3\n")
+
+    with pytest.raises(InputError, match="no cluster in any bin"):
+        stored_model(planck_halos, catalog=str(tmp_path / "swapped.txt"))

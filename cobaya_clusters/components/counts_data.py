@@ -89,7 +89,10 @@ def load_counts(options: Any, log: logging.Logger) -> CountsData:
         whole = read_catalog(options.catalog, survey.sky_cells)
         binned = whole.bin(survey.z_edges, survey.richness_edges)
         if not binned.counts.any():
-            log.warning("The catalogue has no cluster in any bin. Are the columns the right ones?")
+            raise InputError(
+                f"`catalog` has no cluster in any bin: {binned.summary()} Check its columns and "
+                "the edges. If the survey truly found none, give `counts` of zeros."
+            )
         log.info("Catalogue: %s", binned.summary())
         counts, catalog = binned.counts, whole.inside(survey.z_edges, survey.richness_edges)
     elif given:
