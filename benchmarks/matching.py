@@ -4,11 +4,11 @@ python benchmarks/matching.py [HALOS]
 """
 
 import sys
-import time
 import tracemalloc
 
 import numpy as np
 import pandas as pd
+from timing import milliseconds
 
 from cobaya_clusters.calibration.matching import MATCHINGS, match
 from cobaya_clusters.calibration.tables import load_simulation
@@ -61,25 +61,18 @@ def matching(data):
     return match(load_simulation(*data))
 
 
-def seconds(function, *arguments, repeats=3):
-    """The least CPU time of a few calls."""
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        function(*arguments)
-        times.append(time.process_time() - start)
-    return min(times)
-
-
 def main(halos=100_000):
     small, large = tables(halos // 10), tables(halos)
-    cost = seconds(matching, large)
+    steps = {
+        "matching": lambda _: matching(large),
+        "a tenth of it": lambda _: matching(small),
+        "NumPy's join": lambda _: join_numpy(large),
+        "pandas' join": lambda _: join_pandas(large),
+    }
+    times = milliseconds(steps, rounds=5)
     print(f"{halos} halos, {halos * MEMBERS_PER_HALO} rows in each membership table")
-    print(f"matching: {cost:.2f} s")
-    for join in (join_numpy, join_pandas):
-        baseline = seconds(join, large)
-        print(f"{join.__name__}: {baseline:.2f} s; matching takes {cost / baseline:.2f} times that")
-    print(f"ten times the input costs {cost / seconds(matching, small):.1f} times as much")
+    for name, each in times.items():
+        print(f"{name}: {each:.0f} ms; matching takes {times['matching'] / each:.2f} times that")
 
     tracemalloc.start()
     simulation = load_simulation(*large)
@@ -89,8 +82,9 @@ def main(halos=100_000):
         f"peak memory with the tables: {(tracemalloc.get_traced_memory()[1] + held) / 1e9:.2f} GB"
     )
     tracemalloc.stop()
-    for scheme in MATCHINGS:
-        print(f"  {scheme}, once the tables are joined: {seconds(match, simulation, scheme):.3f} s")
+    steps = {name: lambda _, name=name: match(simulation, name) for name in MATCHINGS}
+    for name, each in milliseconds(steps, rounds=3).items():
+        print(f"  {name}, once the tables are joined: {each:.0f} ms")
 
 
 if __name__ == "__main__":
