@@ -70,6 +70,12 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
         raise InputError(f"The chain {prefix} has only {samples.numrows} samples. Run it longer.")
     if samples.properties and samples.properties.hasKey("temperature"):
         samples.cool()
+    for each in samples.getParamNames().names:
+        if each.label.replace(r"\ ", "_") in (
+            each.name,
+            "",
+        ):  # a bare name is not LaTeX
+            each.label = r"\mathrm{" + each.name.replace("_", r"\_") + "}"
     _inherit_limits(samples)
     return samples
 

@@ -1,18 +1,21 @@
 """From a Cobaya input to a cluster likelihood at one point."""
 
+import inspect
 import logging
 import math
 import os
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from cobaya.component import get_component_class
 from cobaya.input import update_info
+from cobaya.likelihood import Likelihood
+from cobaya.log import LoggedError
 from cobaya.model import Model, get_model
-from cobaya.tools import deepcopy_where_possible
+from cobaya.tools import deepcopy_where_possible, get_external_function
 from cobaya.yaml import InputSyntaxError, yaml_load_file
 
 from .chains import without_records
@@ -75,36 +78,66 @@ def with_plain_camb(info: Mapping[str, Any]) -> dict[str, Any]:
     return {**info, "theory": theory}
 
 
-def _is_absent(data: Any) -> bool:
-    file = data.get("file") if isinstance(data, Mapping) else data
-    return isinstance(file, str) and file != "sacc" and not Path(file).expanduser().exists()
+def _forget_if_absent(options: dict[str, Any], key: str) -> bool:
+    """Drop a file that does not exist, since a mock may be about to write it."""
+    file = options[key].get("file") if isinstance(options.get(key), Mapping) else options.get(key)
+    if not isinstance(file, str) or file == "sacc" or Path(file).expanduser().exists():
+        return False
+    logging.getLogger("input").warning(
+        "Going on without `%s`: there is no file %s.", key, Path(file).expanduser().absolute()
+    )
+    options[key] = None
+    return True
+
+
+def _declared_inputs(options: Mapping[str, Any], names: Iterable[str]) -> set[str]:
+    """Those of `names` that a likelihood, given its full options, is known to take."""
+    declared = {*(options.get("params") or ()), *(options.get("input_params") or ())}
+    if (function := options.get("external")) and not isinstance(function, type | Likelihood):
+        declared.update(inspect.signature(get_external_function(function)).parameters)
+    prefix = options.get("input_params_prefix")
+    return {name for name in names if name in declared or (prefix and name.startswith(prefix))}
+
+
+def _without_other_likelihoods(info: dict[str, Any], clusters: list[str]) -> dict[str, Any]:
+    """A stand-in takes their parameters and no others, so that Cobaya still finds misspellings."""
+    full = update_info(info)
+    params = {
+        name: each
+        for name, each in full["params"].items()
+        if "value" in each or not each.get("derived")
+    }
+    inputs = [name for name, each in params.items() if not each.get("drop")]
+    others = [options for name, options in full["likelihood"].items() if name not in clusters]
+    taken = sorted(set().union(*(_declared_inputs(options, inputs) for options in others)))
+    likelihoods = {name: info["likelihood"][name] for name in clusters}
+    likelihoods["others"] = {"external": f"lambda {', '.join(taken)}: 0"}
+    return {**info, "likelihood": likelihoods, "params": params, "prior": {}}
 
 
 def build_model(info: Mapping[str, Any], *, only_clusters: bool = False) -> Model:
     """A quiet model of an input, which needs no data file that a mock is yet to write."""
     info = {block: deepcopy_where_possible(info[block]) for block in _MODEL_BLOCKS if block in info}
+    info.setdefault("debug", logging.WARNING)
     clusters = _components(info, "likelihood", ClusterCounts)
     if not clusters:
         raise InputError("The input has no cobaya_clusters.ClusterCounts among its likelihoods.")
     for options in (info["likelihood"][name] for name in clusters):
-        for option in ("counts", "catalog"):
-            if isinstance(options, dict) and _is_absent(options.get(option)):
-                options[option] = None
-        for option in ("mean_masses", "lensing"):
-            settings = options.get(option) if isinstance(options, dict) else None
-            if isinstance(settings, dict) and _is_absent(settings.get("data")):
-                absent = [key for key in ("data", "covariance") if _is_absent(settings.get(key))]
-                settings.update(dict.fromkeys(absent))
-    if only_clusters and len(clusters) < len(info["likelihood"]):
-        info["likelihood"] = {name: info["likelihood"][name] for name in clusters}
-        info["likelihood"]["one"] = None  # takes the parameters of the others
-        info.pop("prior", None)
-        params = update_info(info)["params"]
-        outputs = [
-            name for name, each in params.items() if each.get("derived") and "value" not in each
-        ]
-        info["params"] = {name: each for name, each in params.items() if name not in outputs}
-    return get_model({"debug": logging.WARNING, **info})
+        if isinstance(options, dict):
+            for option in ("counts", "catalog"):
+                _forget_if_absent(options, option)
+            for settings in map(options.get, ("mean_masses", "lensing")):
+                if isinstance(settings, dict) and _forget_if_absent(settings, "data"):
+                    _forget_if_absent(settings, "covariance")
+    if not only_clusters or len(clusters) == len(info["likelihood"]):
+        return get_model(info)
+    try:
+        return get_model(_without_other_likelihoods(info, clusters))
+    except LoggedError:
+        # A likelihood can also ask for parameters as it runs, and then only it can take them.
+        with suppress(LoggedError):
+            return get_model(info)
+        raise
 
 
 def reference_point(model: Model, params: Params = None) -> dict[str, float]:

@@ -25,6 +25,12 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     return InputError(f"Unknown {what} '{name}'.{hint} The choices are: {choices}.")
 
 
+def is_off(value: Any) -> bool:
+    """Whether an option is switched off, by null, false or none."""
+    value = value.get("model", value) if isinstance(value, Mapping) and len(value) == 1 else value
+    return value is None or value is False or (isinstance(value, str) and value.lower() == "none")
+
+
 def number(
     option: str, value: Any, *, above: float = -math.inf, at_most: float = math.inf
 ) -> float:

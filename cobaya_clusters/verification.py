@@ -105,7 +105,8 @@ def verify(
     sampled = list(model.parameterization.sampled_params())
     with worker_pool(workers, _start_worker, info) as pool:
         futures = [pool.submit(_evaluate, {p: columns[p][row] for p in sampled}) for row in rows]
-        for future in tqdm(as_completed(futures), "CAMB", len(rows), disable=not progress):
+        hidden = None if progress else True
+        for future in tqdm(as_completed(futures), "CAMB", len(rows), disable=hidden):
             future.result()
     truth = {name: np.array([f.result()[name] for f in futures]) for name in futures[0].result()}
 

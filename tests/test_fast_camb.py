@@ -245,7 +245,7 @@ def test_spectra_with_sigma8_and_the_tilt_sampled(tmp_path):
         "sigma8_z": {"z": z},
     }
     params = {"sigma8": [0.3, 1.5], "ns": [0.8, 1.2], "omch2": [0.08, 0.16], "As": None}
-    params |= {"H0": 70, "mnu": 0}
+    params |= {"H0": 70, "mnu": 0, "pivot_scalar": 0.01}
     fast, plain = pair(wanting(tmp_path, wanted, params, extra_args={"num_massive_neutrinos": 0}))
     k = np.geomspace(1e-3, 1, 300)
     for point in draws(fast, 4):

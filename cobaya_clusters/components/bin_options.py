@@ -85,6 +85,12 @@ def covariance_order(table: BinnedTable | None, choice: Any, size: int) -> Array
     if choice not in (None, "bins", "rows"):
         raise unknown("`covariance_order`", choice, ("bins", "rows"))
     if table is None or table.values.ndim > 2 or choice == "bins":
+        if choice == "rows":
+            raise InputError(
+                "`covariance_order: rows` needs the binned table, without sky cells, whose rows "
+                "the covariance follows. Give that file, or put the matrix in the order of the "
+                "bins and remove the option."
+            )
         return np.arange(size)
     if choice is None and (np.diff(table.order) < 0).any():
         raise InputError(

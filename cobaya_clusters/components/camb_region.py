@@ -53,6 +53,7 @@ _log = logging.getLogger("fastcamb")
 def undisturbed(model: Model) -> Iterator[None]:
     """Let the model be evaluated elsewhere in the middle of one of its own evaluations."""
     point = model.parameterization.sampled_params()
+    inputs = dict(getattr(model.provider, "params", {}))  # `post` gives the provider its own
     current = [(each, vars(each).get("_current_state")) for each in model.components]
     try:
         with np.errstate(all="ignore"):
@@ -60,6 +61,7 @@ def undisturbed(model: Model) -> Iterator[None]:
     finally:
         if np.isfinite(list(point.values())).all():
             model.parameterization.to_input(point)
+        model.provider.set_current_input_params(inputs)
         for component, state in current:
             if state is not None:
                 component._current_state = state
@@ -280,6 +282,9 @@ class PosteriorRegion(PriorRegion):
         return bool(rms <= self._chi2_tolerance)
 
     def train(self, learner: Learner) -> tuple[Surrogate, float]:
+        constants = self.model.parameterization.constant_params().values()
+        if any(isinstance(value, float) and np.isnan(value) for value in constants):
+            raise TrainingError("`post` knows the derived parameters only at the chain's samples")
         learner.seed(cloud := self.cloud(0))
         for search in range(_SEARCHES):
             surrogate = learner.fit(cloud)

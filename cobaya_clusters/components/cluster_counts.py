@@ -153,12 +153,14 @@ class ClusterCounts(Likelihood):
                 "`cobaya-clusters mock` draws both.",
             )
         total = logp = 0.0
-        if not self._skip_data:
-            try:
+        try:
+            if not self._skip_data:
                 total, logp = self._total_and_logp(*self._halos_and_values(params))
-            except UnphysicalError as error:
-                self.log.debug("Rejected: %s", error)
-                total, logp = math.nan, -math.inf
+            elif self.output_params:
+                total = self.cluster_model.sums(*self._halos_and_values(params)).counts.sum()
+        except UnphysicalError as error:
+            self.log.debug("Rejected: %s", error)
+            total, logp = math.nan, 0.0 if self._skip_data else -math.inf
         if math.isnan(logp):
             raise LoggedError(self.log, "The model gave NaN at %r. This is a bug.", params)
         if _derived is not None:
@@ -183,7 +185,7 @@ class ClusterCounts(Likelihood):
 
     @contextmanager
     def skipping_data(self) -> Iterator[None]:
-        """Make `logp` return 0 at no cost, so that a model can be moved to a point without data."""
+        """Make `logp` return 0, so that a model can be moved to a point without data."""
         self.must_provide()  # forgets the stored states
         self._skip_data = True
         try:

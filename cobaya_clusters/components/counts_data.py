@@ -13,12 +13,12 @@ import numpy as np
 from ..aliases import Array
 from ..data.binned import BinnedTable, read_binned
 from ..data.catalog import Catalog, read_catalog
-from ..data.covariance import check_covariance, read_matrix
+from ..data.covariance import check_covariance, check_shot_noise, read_matrix
 from ..data.sacc_files import COUNTS, SaccFile, read_sacc
 from ..errors import InputError
 from ..observables.survey import MAX_SKY_CELLS, Survey
-from ..options import build, number, numbers, unknown
-from .bin_options import covariance_order, is_file, kept_bins
+from ..options import build, is_off, number, numbers, unknown
+from .bin_options import covariance_order, is_file, kept_bins, refuse_bins
 from .footprint import make_survey
 
 _NO_CORRELATION = 1e-4
@@ -115,6 +115,12 @@ def load_counts(options: Any, log: logging.Logger) -> CountsData:
             covariance, mass_covariance = independent_blocks(covariance, "`covariance`")
     if added is not None and not isinstance(covariance, str):
         covariance, added = covariance + added, None
+    if counts is not None:
+        per_cell = counts.reshape(-1, used.size).mean(axis=0) * used
+        unseen = np.repeat(survey.bins_without_area(), survey.shape[1]) & (per_cell > 0)
+        refuse_bins("The counts", unseen, per_cell, survey, "where `area_deg2` is zero.")
+        if not isinstance(covariance, str):
+            check_shot_noise(covariance.diagonal(), per_cell, "`covariance`")
     return CountsData(
         survey,
         counts,
@@ -158,7 +164,7 @@ def _matrix(
     matrix, place = read_matrix(value, option)
     order = covariance_order(table, options.covariance_order, used.size)
     fitted = used[np.argsort(order)]
-    if definite and options.mean_masses is not None and matrix.shape[:1] == (2 * used.size,):
+    if definite and not is_off(options.mean_masses) and matrix.shape[:1] == (2 * used.size,):
         # The masses' block is checked with their own cuts.
         order, fitted = np.r_[order, order + used.size], np.r_[fitted, np.zeros_like(fitted)]
         check_covariance(matrix, place, fitted.size, used=fitted)

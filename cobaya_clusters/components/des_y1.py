@@ -13,7 +13,7 @@ from ..data.des_y1_lensing import read_des_y1_lensing
 from ..data.download import GITHUB, download, missing
 from ..errors import InputError
 from ..halos.abundance import Halos
-from ..options import numbers, unknown
+from ..options import is_off, numbers, unknown
 from ..statistics.gaussian import Gaussian
 from .cluster_counts import ClusterCounts
 from .des_y1_files import data_folder, installed_folder, remote_files
@@ -79,7 +79,7 @@ class DESY1(ClusterCounts):
     def _data_options(self) -> SimpleNamespace:
         folder = installed_folder(self.packages_path)
         bins, published = read_des_y1(folder)
-        if self.lensing is not None:
+        if not is_off(self.lensing):
             published |= read_des_y1_lensing(folder)
 
         def resolved(value: Any) -> Any:
@@ -93,7 +93,7 @@ class DESY1(ClusterCounts):
             return published[value["published"]]
 
         options = vars(super()._data_options())
-        if self.mean_masses is not None and options["lensing"] is not None:
+        if not (is_off(self.mean_masses) or is_off(self.lensing)):
             raise InputError(
                 "The mean masses were fitted to the lensing profiles, so using both counts the "
                 "same data twice. Set `mean_masses: null` or `lensing: null`."

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,8 @@ from ..errors import InputError
 from ..observables.survey import STERADIANS_PER_DEG2, Survey
 from ..options import build, numbers
 
-_STERADIANS = ("area_sr", "area[sr]")
+_STERADIANS = ("area_sr", "area[sr]", "area(sr)")
+_OTHER_UNITS = re.compile(r"\b(sr|steradians?|rad2|arcmin|arcmin2)\b", re.IGNORECASE)
 _SQUARE_DEGREES = ("area_deg2", "area[deg2]", "area")
 # A stated area may be rounded, or measured on finer pixels than the mask's.
 _AREA_TOLERANCE = 0.02
@@ -38,6 +40,11 @@ def _area_against_redshift(value: Any) -> tuple[str, Array, Array]:
         z, area = map(table.numbers, table.locate(("z", "redshift"), _SQUARE_DEGREES + _STERADIANS))
         if table.has(_STERADIANS):
             area = area / STERADIANS_PER_DEG2
+        elif _OTHER_UNITS.search(table.layout.preamble if table.layout else " ".join(table.units)):
+            raise table.error(
+                "it names a unit other than square degrees. Call the column area_sr, or give it "
+                "in square degrees and say nothing of other units."
+            )
     if z.ndim != 1 or z.shape != area.shape or len(z) < 2:
         raise InputError(f"{place}: z and area must be equally long, with two entries or more.")
     for good, cause in (

@@ -16,7 +16,7 @@ from ..halos.bias import BIASES
 from ..halos.definitions import MassDefinition
 from ..halos.mass_functions import MASS_FUNCTIONS
 from ..options import build, build_model, number, numbers
-from .messages import logged
+from .messages import LoggedInputError, logged
 
 _CDM_BARYONS = ("delta_nonu", "delta_nonu")
 _NUISANCE = {"hmf_s": r"s_\mathrm{HMF}", "hmf_q": r"q_\mathrm{HMF}"}
@@ -60,6 +60,14 @@ class _Spectrum(HelperTheory):
         super().initialize_with_provider(provider)
         # CLASS also has parameters called Omega_b and Omega_cdm, which Cobaya would look for.
         self.input_params_extra.clear()
+        code = provider.requirement_providers["Pk_grid"]
+        given = getattr(code, "extra_args", {}) | provider.model.parameterization.constant_params()
+        if given.get("omwdmh2", "omwdmh2" in provider.model.input_params):
+            raise LoggedInputError(
+                self.log,
+                "CAMB counts warm dark matter (`omwdmh2`) among the neutrinos, so the halos would "
+                "lack it. The mass functions are for cold dark matter: remove it.",
+            )
 
     def _density_today(self, name: str) -> float:
         if name not in self.provider.requirement_providers:  # it is one of the user's inputs

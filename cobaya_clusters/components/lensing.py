@@ -74,6 +74,9 @@ class Lensing(Observable):
         self.data = None if kept.values is None else kept.values.ravel()[self.used]
         self.errors = None if kept.covariance is None else self._gaussian(kept.covariance)
 
+        #: The columns that the data file had beside its values, and so a mock's must have.
+        in_file = settings.boost is None and kept.boost is not None
+        self.file_columns: dict[str, Any] = {"boost": kept.boost} if in_file else {}
         self.radii = kept.radii
         self.sacc_type = SACC_TYPES[settings.quantity]
         self.sacc_radii = np.array([kept.inner, kept.outer, kept.radii])
@@ -178,7 +181,6 @@ class Lensing(Observable):
     def write_mock(self, prefix: str, data: Array, errors: Gaussian) -> None:
         table, covariance = self.mock_paths(prefix)
         profiles, blocks = self.padded(data, errors)
-        write_profiles(
-            table, *self._edges, self.model.inner, self.model.outer, profiles, force=True
-        )
+        annuli = self.model.inner, self.model.outer
+        write_profiles(table, *self._edges, *annuli, profiles, force=True, **self.file_columns)
         np.save(covariance, blocks[0] if len(blocks) == 1 else blocks)

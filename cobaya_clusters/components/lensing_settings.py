@@ -18,13 +18,9 @@ from ..observables.lensing import StackedLensing
 from ..observables.lensing_geometry import MAX_SOURCE_Z, UNITS, Distances, Sources
 from ..observables.lensing_noise import Noise
 from ..observables.lensing_systematics import MISCENTRINGS, SELECTION_BIASES
-from ..options import build, build_model, number, numbers, unknown
+from ..options import build, build_model, is_off, number, numbers, unknown
 
 _SOURCE_SLICES = 80
-
-
-def _is_none(value: Any) -> bool:
-    return value is None or value is False or (isinstance(value, str) and value.lower() == "none")
 
 
 def _choose(option: str, value: Any, choices: Sequence[str]) -> None:
@@ -159,7 +155,7 @@ class LensingSettings:
 
     @classmethod
     def of(cls, option: Any) -> "LensingSettings | None":
-        return None if _is_none(option) else build("lensing", option, cls)
+        return None if is_off(option) else build("lensing", option, cls)
 
     @cached_property
     def _parts(self) -> dict[str, Any]:
@@ -168,9 +164,7 @@ class LensingSettings:
             "miscentring": MISCENTRINGS,
             "selection_bias": SELECTION_BIASES,
         }
-        chosen = {
-            key: models for key, models in optional.items() if not _is_none(getattr(self, key))
-        }
+        chosen = {key: models for key, models in optional.items() if not is_off(getattr(self, key))}
         return {
             key: build_model(f"lensing: {key}", getattr(self, key), models)
             for key, models in {"concentration": CONCENTRATIONS, **chosen}.items()
@@ -186,7 +180,7 @@ class LensingSettings:
 
     @cached_property
     def source_settings(self) -> SourceSettings | None:
-        if _is_none(self.sources):
+        if is_off(self.sources):
             return None
         return build("lensing: sources", self.sources, SourceSettings)
 
@@ -200,7 +194,7 @@ class LensingSettings:
         accuracy: float = 1.0,
     ) -> StackedLensing:
         assumed = None
-        if not _is_none(self.assumed_cosmology):
+        if not is_off(self.assumed_cosmology):
             assumed = build(
                 "lensing: assumed_cosmology", self.assumed_cosmology, AssumedCosmology
             ).distances(self.units)

@@ -17,7 +17,7 @@ from ..data.tables import read_table
 from ..errors import InputError, UnphysicalError
 from ..halos.definitions import MassDefinition
 from ..observables.sums import TINY, BinSums
-from ..options import build, unknown
+from ..options import build, is_off, unknown
 from ..statistics.gaussian import Gaussian
 from .bin_options import covariance_order, is_file, kept_bins, per_bin, refuse_bins
 from .counts_data import CountsData, independent_blocks
@@ -68,7 +68,7 @@ class MeanMassSettings:
 
     @classmethod
     def of(cls, option: Any) -> "MeanMassSettings | None":
-        return None if option is None else build("mean_masses", option, cls)
+        return None if is_off(option) else build("mean_masses", option, cls)
 
     @property
     def parameters(self) -> Mapping[str, str]:

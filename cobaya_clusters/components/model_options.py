@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import InputError
-from ..options import build_model
+from ..options import build_model, is_off
 from ..selection.base import Selection
 from ..selection.blend import Blend
 from ..selection.efficiency import COMPLETENESS, PURITY
@@ -37,7 +37,7 @@ def model_parts(options: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError("`selection` must derive from cobaya_clusters.selection.base.Selection.")
     for option, models in _OPTIONAL.items():
         value = options[option]
-        if value not in (None, "none", "None", {"model": "none"}):
+        if not is_off(value):
             parts[option] = build_model(option, value, models)
     return parts
 

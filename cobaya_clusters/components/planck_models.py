@@ -68,6 +68,11 @@ class Cosmology:
         given = getattr(code, "initial_power_args", {}) | code.extra_args
         given |= {name: constants[name] for name in inputs if name in constants}
         defaults = {"mnu": 0.0 if isinstance(code, classy) else 0.06, "w": -1.0}
+        if isinstance(code, classy):  # it counts the massless neutrinos apart, and has three
+            massive = 1.0132 * given.get("N_ncdm", 0) * given.get("deg_ncdm", 1)
+            given["nnu"] = given.get("N_ur", given.get("N_eff", 3.044)) + massive
+        elif given.get("omnuh2_active") is not None:
+            given["mnu"] = 93.14 * given["omnuh2_active"]
         return cls(
             varied={common(name): name for name in inputs if name not in constants},
             fixed=defaults | {common(n): value for n, value in given.items() if value is not None},
@@ -93,7 +98,7 @@ class Cosmology:
             if name not in (*_FREE, EXTENSIONS[model]):
                 self._refuse(model, name, f"{given_name} varied")
         for name, (assumed, slack) in _ASSUMED.items():
-            if name not in self.fixed or name == EXTENSIONS[model]:
+            if self.fixed.get(name, "BBN") == "BBN" or name == EXTENSIONS[model]:
                 continue
             if abs((value := self.variable(name, {})) - assumed) > slack:
                 self._refuse(model, name, f"{name} = {value:g}")
@@ -101,6 +106,8 @@ class Cosmology:
     @staticmethod
     def _refuse(model: str, name: str, what: str) -> None:
         remedies = [f"fix {name} at {_ASSUMED[name][0]:g}"] if name in _ASSUMED else []
+        if name in ("nnu", "mnu"):
+            remedies[0] += " (in CLASS: N_ncdm: 1, m_ncdm: 0.06, N_ur: 2.0328)"
         if model == "lcdm":
             remedies += [f"set `model: {m}`" for m, freed in EXTENSIONS.items() if freed == name]
         remedies += ["give your own `chain`", "or use the real Planck likelihoods"]

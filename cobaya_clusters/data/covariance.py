@@ -47,6 +47,17 @@ def _from_file(file: Path, option: str) -> Array:
     return read_table(file, option).matrix()
 
 
+def check_shot_noise(variances: Array, counts: Array, place: str) -> None:
+    """Refuse variances far below Poisson's, which belong to other bins or other quantities."""
+    if (bad := (counts >= 10) & (variances > 0) & (variances < counts / 10)).any():
+        i = np.argmax(bad)
+        raise InputError(
+            f"{place}: bin {i + 1} has {counts[i]:g} clusters but a variance of "
+            f"{variances[i]:.3g}, far below its shot noise. The matrix may be in another order "
+            "than the data, as in some SACC files from before version 1.0. Give another."
+        )
+
+
 def check_covariance(
     matrix: Array,
     place: str,

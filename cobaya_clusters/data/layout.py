@@ -57,12 +57,15 @@ def find_layout(text: str) -> Layout | None:
         start = lines[headers[0]].end()
         return Layout(delimiter, width, tuple(rows[headers[0]]), False, start, text[:start])
 
-    # Only a line that is mostly words is a title. Anything else is a row, if perhaps a bad one.
-    first = next((i for i, row in enumerate(rows) if not _is_title(row, usual_numbers)), 0)
-    start = lines[first].start()
-    comments = [line.lstrip("# \t") for line in COMMENT.findall(text[:start])]
-    candidates = [_split(line, each) for line in comments for each in (" ", delimiter)]
-    names = next(filter(could_be_names, reversed(candidates)), [])
+    # Only a line that is mostly words, and above any comment that names the columns, is a title.
+    # Anything else is a row, if perhaps a bad one.
+    for line, row in zip(lines, rows, strict=True):
+        start = line.start()
+        comments = [each.lstrip("# \t") for each in COMMENT.findall(text[:start])]
+        candidates = [_split(comment, each) for comment in comments for each in (" ", delimiter)]
+        names = next(filter(could_be_names, reversed(candidates)), [])
+        if names or not _is_title(row, usual_numbers) or (len(row) == width and _numbers(row)):
+            break
     return Layout(delimiter, width, tuple(names), True, start, text[:start])
 
 

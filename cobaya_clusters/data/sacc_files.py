@@ -17,7 +17,7 @@ from ..aliases import Array
 from ..errors import InputError
 from ..options import unknown
 from .binned import BinnedTable, assemble
-from .covariance import check_covariance
+from .covariance import check_covariance, check_shot_noise
 from .tables import FilePath, existing_file, new_file
 
 COUNTS = "cluster_counts"
@@ -95,6 +95,9 @@ class SaccFile:
         """The covariance of these blocks, one after another, each with its last axis fastest."""
         if self.full_covariance is None:
             raise InputError(f"{self.path}: the file has no covariance. Give one in the input.")
+        if COUNTS in self.points:  # they show whether the matrix is in the order of the data
+            places, counts, _ = map(np.array, zip(*self.points[COUNTS], strict=True))
+            check_shot_noise(self.full_covariance[places, places], counts, str(self.path))
         index = np.concatenate([block.index.ravel() for block in blocks])
         matrix = self.full_covariance[np.ix_(index, index)]
         return check_covariance(matrix, str(self.path), used=used)

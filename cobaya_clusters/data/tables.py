@@ -34,6 +34,7 @@ class DataTable:
     #: None for FITS and ECSV.
     layout: Layout | None = None
     decimal_comma: bool = False
+    units: tuple[str, ...] = ()  #: of FITS and ECSV columns
 
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
@@ -231,7 +232,8 @@ def read_table(source: Any, option: str = "file", *, hdu: int | str | None = Non
         raise InputError(f"{file}: cannot be read as a table ({error}).") from error
     if not table.columns:
         raise InputError(f"{file}: the table has no columns.")
-    return DataTable(file, tuple(table.colnames), _arrays(table))
+    units = tuple(str(column.unit or "") for column in table.itercols())
+    return DataTable(file, tuple(table.colnames), _arrays(table), units=units)
 
 
 def _rest_of_text(file: Path, stream: Any) -> bytes:

@@ -107,7 +107,6 @@ class Evaluator:
                     "Set `stop_at_error: true` for the Boltzmann code to see why."
                 )
             sums, values = likelihood.current(bounded=False)
-            derived[(likelihood.prefix or "") + "N_total"] = sums.counts.sum()
             data |= self._cluster_data(name, sums, values)
         for name, likelihood in self.model.likelihood.items():
             if isinstance(likelihood, PlanckPrior):  # its curvature needs first derivatives only

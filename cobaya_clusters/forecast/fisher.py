@@ -75,6 +75,20 @@ def _check_curvature(forecast: Forecast, others: Mapping[str, str]) -> None:
         )
 
 
+def _warn_of_walls(forecast: Forecast, name: str, logp: Callable[[Array], float]) -> None:
+    """A hard limit has no curvature, so the matrix does not know of it."""
+    point = np.array([forecast.values[each] for each in forecast.names])
+    rows = zip(np.nan_to_num(forecast.covariance, posinf=0), forecast.sigma.values(), strict=True)
+    steps = [sign * row / sigma for row, sigma in rows if sigma > 0 for sign in (1, -1)]
+    with np.errstate(all="ignore"):
+        if any(logp(point + step) == -math.inf for step in steps):
+            _log.warning(
+                "The prior `%s` has a hard limit within one sigma, which the forecast ignores, so "
+                "some errors are larger than a chain's. Make it a parameter's range or a Gaussian.",
+                name,
+            )
+
+
 def forecast_of(expansion: Expansion) -> Forecast:
     """Eq. 14 of Erickson et al. 2011, with the curvature of every other likelihood and prior."""
     evaluator, centre = expansion.evaluator, expansion.centre
@@ -119,6 +133,8 @@ def forecast_of(expansion: Expansion) -> Forecast:
         noise=noise,
     )
     _check_curvature(forecast, others)
+    for name in model.prior.external:
+        _warn_of_walls(forecast, name, densities["prior", name])
     return forecast
 
 

@@ -1,5 +1,6 @@
 """A mock's binned data as one SACC file."""
 
+import logging
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,7 +11,21 @@ from ..components.cluster_counts import ClusterCounts
 from ..components.lensing import Lensing
 from ..components.mean_masses import MeanMasses
 from ..data.sacc_files import COUNTS, write_sacc
+from ..errors import InputError
 from ..statistics.gaussian import Gaussian, whole_matrix
+
+
+def check_fits_in_sacc(likelihood: ClusterCounts) -> None:
+    """Refuse a mock that would be read back as another."""
+    survey = likelihood.cluster_model.survey
+    if survey.sky_cells:
+        raise InputError("A SACC file cannot hold `sky_cells`.")
+    if any(isinstance(each, Lensing) and each.file_columns for each in likelihood.observables):
+        raise InputError("A SACC file cannot hold the column `boost`. Give `lensing: boost`.")
+    if survey.coverage is not None:
+        logging.getLogger("mock").warning(
+            "A SACC file holds one area. Keep this `area_deg2` in the input that fits it."
+        )
 
 
 def write_mock_sacc(

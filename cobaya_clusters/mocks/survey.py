@@ -5,6 +5,7 @@ so the mocks test those integrals and do not repeat them.
 """
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -28,7 +29,7 @@ from ..observables.survey import Survey
 from ..statistics.gaussian import Gaussian
 from ..statistics.unbinned import fine_edges
 from .halos import HaloCells
-from .sacc_file import write_mock_sacc
+from .sacc_file import check_fits_in_sacc, write_mock_sacc
 
 _NEGLECTED = 1e-4  # the most that halos too light to be drawn add to any bin
 
@@ -79,8 +80,6 @@ class SurveyDrawer:
             self._model = model = replace(model, survey=replace(survey, z_edges=z_edges))
             sums = model.sums(sums.halos, self._values)
         self._modes = background_modes(sums)
-        if likelihood.counts_statistic.name == "poisson":
-            self._modes = np.zeros_like(self._modes)
 
         z_range = model.true_redshifts(self._values)
         self._cells = cells = HaloCells.of(
@@ -189,15 +188,19 @@ def mock(
     chosen = cluster_likelihood(model, likelihood)
     files: list[Path] = []
     if output is not None:
+        output = os.path.expanduser(output)
         files = [Path(f"{output}_catalog.csv"), Path(f"{output}_counts.csv")]
         files += [path for each in chosen.observables for path in each.mock_paths(str(output))]
-        if sacc and chosen.cluster_model.survey.sky_cells:
-            raise InputError("A SACC file cannot hold `sky_cells`.")
-        files += [Path(f"{output}_sacc.fits")] if sacc else []
+        if sacc:
+            check_fits_in_sacc(chosen)
+            files.append(Path(f"{output}_sacc.fits"))
         for path in files:
             new_file(path, force)
     move_to(model, point)
-    drawn = SurveyDrawer(chosen).draw(np.random.default_rng(seed), progress=True)
+    # Surveys of one input are independent, so each but the first has a stream of its own.
+    surveys = [each for each in model.likelihood.values() if isinstance(each, ClusterCounts)]
+    rng = np.random.default_rng([seed, index] if (index := surveys.index(chosen)) else seed)
+    drawn = SurveyDrawer(chosen).draw(rng, progress=True)
     if files:
         survey = drawn.survey
         write_catalog(files[0], force=force, **drawn.catalog)

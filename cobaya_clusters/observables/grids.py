@@ -27,6 +27,7 @@ _SMOOTH_PANEL = 0.6  # the widest, in ln(1 + z)
 _SMOOTH_SPACING = 0.12  # between nodes, in ln(1 + z)
 _FINER_FOR_BLENDS, _FINER_IF_ROUGH = 1.3, 3.5
 _KINKED_PANEL = 0.05  # in z
+_STEP_WIDTH = 0.045  # in z
 _KINKED_DENSITY = 350.0  # quadrature nodes per unit redshift
 _MAX_RADIAL_K = 0.15  # 1/Mpc; smaller scales add 1e-3 to the variance of a slice 0.07 deep
 _LN_MASS_SPAN = LN_MASS_LIMITS[1] - LN_MASS_LIMITS[0]
@@ -134,7 +135,9 @@ def redshift_grid(
     max_k = accuracy * _MAX_RADIAL_K * min(max(0.07 / thinnest, 1) ** 0.4, 4)
     if knots or survey.coverage is not None:
         density = max(density, _KINKED_DENSITY)
-    panels = []
+    # A table's knots can hide a step only where they lie close together.
+    steps = [knot for pair in pairwise(knots) if pair[1] - pair[0] < _STEP_WIDTH for knot in pair]
+    breaks, panels = (*breaks, *steps, *survey.sharp_knots), []
     for start, end in pairwise(np.unique(np.clip([low, high, *breaks], low, high))):
         # Gauss-Legendre integrates exp(i k chi) with a point for every four radians.
         radians = max_k * float(typical_distance(end) - typical_distance(start))

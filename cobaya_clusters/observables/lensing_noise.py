@@ -16,7 +16,6 @@ from ..halos.nonlinear import WAVENUMBERS, halofit
 from .lensing import PC2_PER_MPC2, StackedLensing
 from .lensing_geometry import Distances, Sources, ratio
 from .sums import TINY, BinSums
-from .survey import STERADIANS_PER_DEG2
 
 _ARCMIN2_PER_STERADIAN = (10800 / np.pi) ** 2
 _MULTIPOLES = np.geomspace(1, 3e5, 3000)
@@ -74,15 +73,17 @@ def covariance(
     per_cluster = variance_of_mean(number, 1.0)
 
     profiles = model.each_halo(values, lenses)
-    share = ratio(lenses.number, number[0, ..., None])
-    residual = profiles - share[:, :, None] @ profiles
+    stacks, in_bin = lenses.number[:, :, None] @ profiles, number[0]
+    if (cells := sums.cells) is not None:  # the spread is about the mean of the whole bin
+        sizes = np.diff(cells.starts, append=len(in_bin))
+        stacks, in_bin = (np.repeat(cells.merge(x), sizes, axis=0) for x in (stacks, in_bin))
+    residual = profiles - ratio(stacks, in_bin[..., None, None])
     spread = np.einsum("azm,azmr,azms->rsaz", lenses.number, residual, residual)
     scatter = variance_of_mean(spread.reshape(-1, *number.shape[1:]), response**2)
     factor = model.distortion(values) * np.ones_like(shape_noise)
     scatter = scatter.reshape(*factor.shape, annuli) * factor[..., None] * factor[..., None, :]
 
     line_of_sight, bias = _LineOfSight(cosmology, distances, model.sources), sums.mean_bias()
-    area = survey.area_deg2 * STERADIANS_PER_DEG2
     result = np.empty((survey.shape[0], *[factor[0].size] * 2))
     for i, weight in enumerate(survey.merge_slices(sums.radial_response()) * pairs.weight):
         weight = (weight + TINY) / (weight + TINY).sum()
@@ -91,6 +92,7 @@ def covariance(
         convergence = line_of_sight.spectrum(weight @ pairs.source_weight)
         structure = (window * (_MEASURE * convergence)) @ window.T
         clustering = _lens_spectrum(cosmology, sums.grid.z, weight) * (convergence + weight @ white)
+        area = max(weight @ survey.solid_angle(sums.grid.z), TINY**0.5)
         clustered = (window * (_MEASURE * clustering / area)) @ window.T
         block = np.einsum("a,b,rs->arbs", bias[i], bias[i], clustered)
         block[own, :, own] += scatter[i] + per_cluster[i, :, None] * structure

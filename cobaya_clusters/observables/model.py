@@ -61,7 +61,8 @@ class ClusterModel(Observation):
     accuracy: float = 1.0  #: refines every grid by this factor
 
     def __post_init__(self) -> None:
-        self.selection.check_edges(self.survey.richness_edges)
+        z_edges = self.survey.z_edges
+        self.selection.check_bins(self.survey.richness_edges, z_edges[0], z_edges[-1])
 
     @property
     def z_max(self) -> float:

@@ -20,6 +20,8 @@ MAX_Z_BINS, MAX_RICHNESS_BINS, MAX_BINS, MAX_SKY_CELLS = 500, 1000, 10_000, 50_0
 _MIN_AREA_DEG2 = 0.01
 _MIN_Z_WIDTH = 1e-3
 _MAX_SLICE_WIDTH = 0.3
+# A change of slope of this many times a bin's width costs the bin about 1e-4 of the whole area.
+_SHARP_BEND = 40.0
 
 
 def _edges(option: str, value: Any, limit: int) -> Edges:
@@ -99,6 +101,22 @@ class Survey:
 
     def covered_fraction(self, z: Array) -> Array:
         return np.ones_like(z) if self.coverage is None else np.interp(z, *self.coverage)
+
+    def bins_without_area(self) -> Array:
+        """For each redshift bin, whether the area is zero all across it."""
+        z = np.union1d(self.z_edges, self.coverage[0] if self.coverage else ())
+        covered = z[self.covered_fraction(z) > 0]
+        spans = pairwise(self.z_edges)
+        return np.array([not ((low <= covered) & (covered <= high)).any() for low, high in spans])
+
+    @cached_property
+    def sharp_knots(self) -> tuple[float, ...]:
+        """Redshifts at which the area bends too sharply for a quadrature to pass over."""
+        if self.coverage is None:
+            return ()
+        z, fraction = self.coverage
+        bend = np.abs(np.diff(np.diff(fraction) / np.diff(z), prepend=0, append=0))
+        return tuple(z[bend > _SHARP_BEND * np.diff(self.z_edges).min()].tolist())
 
     def solid_angle(self, z: Array) -> Array:
         """In steradians."""

@@ -68,8 +68,8 @@ class Selection(ABC):
         """`draw`, and which of the halos are blends."""
         return self.draw(values, z, ln_mass, rng), np.zeros(len(z), dtype=bool)
 
-    def check_edges(self, edges: Edges) -> None:  # noqa: B027
-        """Raise `InputError` for richness bins that the model cannot fill."""
+    def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:  # noqa: B027
+        """Raise `InputError` for bins that the model cannot fill."""
 
     def check_bounds(self, values: Values, z_min: float, z_max: float) -> None:  # noqa: B027
         """Raise `UnphysicalError` beyond bounds that forecasts may cross, as a fraction's 1."""

@@ -194,6 +194,18 @@ class Imperfect(Wrapper):
         own = (knot for fraction in self._fractions for knot in fraction.redshift_knots)
         return tuple(sorted({*self.inner.redshift_knots, *own}))
 
+    def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
+        super().check_bins(edges, z_min, z_max)
+        if isinstance(self.real, TabulatedEfficiency):
+            z = np.clip([z_min, *self.real.redshift_knots, z_max], z_min, z_max)
+            richness = self.split(edges).centres
+            purity = self.real({}, richness[:, None, None], z[:, None], np.log([1e13, 1e16]))
+            if not purity.all():
+                raise InputError(
+                    "The `purity` table is zero inside the bins, which would hold only false "
+                    "detections. Cut the bins, or correct the table."
+                )
+
     def mass_range(self, values: Values, edges: Edges, z: Array) -> MassRange:
         needed = self.inner.mass_range(values, edges, z)
         sharpness = sum(fraction.mass_width(values, z) ** -2 for fraction in self._fractions)

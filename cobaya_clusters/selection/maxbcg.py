@@ -83,7 +83,7 @@ class MaxBCG(Selection):
             return _LABELS
         return {**_LABELS, "hod_variance_ratio": r"\mathrm{Var}(N_t)/\langle N_\mathrm{sat}\rangle"}
 
-    def check_edges(self, edges: Edges) -> None:
+    def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
         if edges[0] <= 1:
             raise InputError(
                 "`richness_edges` must start above 1 with `selection: maxbcg`: "

@@ -56,7 +56,13 @@ class RedMaPPer(Selection):
     def table(self) -> ProjectionTable:
         return read_projection_table(str(self.projection_table))
 
-    def check_edges(self, edges: Edges) -> None:
+    def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
+        first, last = self.table.z[[0, -1]]
+        if z_min < first - 1e-6 or z_max > last + 1e-6:
+            raise InputError(
+                f"The table of `selection: redmapper` covers z = {first:g} to {last:g}, but "
+                f"`z_edges` run from {z_min:g} to {z_max:g}. Cut the bins, or extend the table."
+            )
         richest = self.table.at(self.table.z, np.array(MAX_TRUE_RICHNESS)).mu.min()
         if edges[-2] > richest:
             raise InputError(

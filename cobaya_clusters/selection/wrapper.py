@@ -24,8 +24,8 @@ class Wrapper(Selection):
     def purity(self, values: Values, richness: Array, z: Array, ln_mass: Array) -> Array | float:
         return self.inner.purity(values, richness, z, ln_mass)
 
-    def check_edges(self, edges: Edges) -> None:
-        self.inner.check_edges(edges)
+    def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
+        self.inner.check_bins(edges, z_min, z_max)
 
     def check_bounds(self, values: Values, z_min: float, z_max: float) -> None:
         self.inner.check_bounds(values, z_min, z_max)

@@ -37,19 +37,6 @@ def _load(source: Source) -> dict[str, Any]:
     return info
 
 
-def _with_sample_variance(info: Mapping[str, Any]) -> dict[str, Any] | None:
-    """`statistic: poisson` leaves sample variance out of its own mocks, but the sky has it."""
-    likelihoods = info.get("likelihood")
-    if not isinstance(likelihoods, Mapping):
-        return None
-    changed = {
-        name: {**options, "statistic": None}
-        for name, options in likelihoods.items()
-        if isinstance(options, Mapping) and options.get("statistic") == "poisson"
-    }
-    return {**info, "likelihood": {**likelihoods, **changed}} if changed else None
-
-
 def _start(workers: Workers) -> None:
     fitted, sky = workers.analyses.fitted, workers.analyses.sky
     if not 0 < len(fitted.sampled) <= _MAX_PARAMETERS:
@@ -173,7 +160,7 @@ def validate(
         new_file(output, force)
 
     info, rng = _load(source), np.random.default_rng(int(seed))
-    sky = _with_sample_variance(info) if truth is None else _load(truth)
+    sky = None if truth is None else _load(truth)
     result: Validation | PredictiveCheck
     with Workers(info, sky, workers) as pool:
         if chain is not None:

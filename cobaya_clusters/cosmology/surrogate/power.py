@@ -44,7 +44,7 @@ def _rough_shape(k: Array, inputs: Inputs) -> Array:
     plateau, x2 = ((cold + 0.001) * (0.57 + 0.43 * cold**2)) ** 2, x * x
     suppression = plateau + (1 - plateau) / (1 + 0.29 * x2 * x2)
     suppression += 0.107 * (1 - cold) ** 2 * x2 / (1 + x2) * np.exp(x / -8.8)
-    return (k / _PIVOT) ** inputs["ns"] * transfer**2 * suppression
+    return (k / inputs.get("pivot_scalar", _PIVOT)) ** inputs["ns"] * transfer**2 * suppression
 
 
 class Power(Group):
