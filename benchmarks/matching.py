@@ -24,7 +24,7 @@ def tables(halos, seed=1):
     """
     rng = np.random.default_rng(seed)
     members = halos * MEMBERS_PER_HALO
-    share = rng.pareto(2.5, halos) + 0.3
+    share = rng.pareto(2.5, halos).clip(max=100) + 0.3
     host = np.concatenate(
         [np.arange(halos), rng.choice(halos, members - halos, p=share / share.sum())]
     )
