@@ -1,6 +1,8 @@
 """Run every benchmark, each in a process of its own.
 
 pip install -e ".[benchmark]" && python benchmarks/run.py
+
+Any arguments go to planck.py, which needs the Planck data in $COBAYA_PACKAGES_PATH.
 """
 
 import os
@@ -19,7 +21,9 @@ def main() -> int:
     failures = 0
     for name in SCRIPTS:
         print(f"\n== {name}", flush=True)
-        failures += subprocess.call([sys.executable, Path(__file__).with_name(f"{name}.py")]) != 0
+        script = Path(__file__).with_name(f"{name}.py")
+        arguments = sys.argv[1:] if name == "planck" else []
+        failures += subprocess.call([sys.executable, script, *arguments]) != 0
     return failures
 
 

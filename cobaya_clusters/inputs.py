@@ -111,7 +111,8 @@ def _without_other_likelihoods(info: dict[str, Any], clusters: list[str]) -> dic
     others = [options for name, options in full["likelihood"].items() if name not in clusters]
     taken = sorted(set().union(*(_declared_inputs(options, inputs) for options in others)))
     likelihoods = {name: info["likelihood"][name] for name in clusters}
-    likelihoods["others"] = {"external": f"lambda {', '.join(taken)}: 0"}
+    if taken:
+        likelihoods["others"] = {"external": f"lambda {', '.join(taken)}: 0"}
     return {**info, "likelihood": likelihoods, "params": params, "prior": {}}
 
 

@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -29,6 +30,14 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COBAYA_CLUSTERS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_stale_log_handlers():
+    """Cobaya and the command line each leave one, on a stream that pytest then closes."""
+    for handler in logging.root.handlers[:]:
+        if type(handler) is logging.StreamHandler:
+            logging.root.removeHandler(handler)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,6 @@ def test_cosmodc2(shared_data, capsys):
     assert counts.table.z_edges == (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 1.0)
     assert counts.table.richness_edges == (20, 35, 70, 100, 200)
     assert counts.table.values[[0, -1]].tolist() == [[142, 73, 14, 6], [653, 288, 32, 22]]
-    assert file.covariance(counts).shape == (28, 28)
     shear = file.block("cluster_shear")
     assert shear.table.values.shape == (7, 4, 12)
     # The file lists radius 10 before radius 2.

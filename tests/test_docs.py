@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from cases import EXAMPLES
+from matplotlib import pyplot
 
 REPOSITORY = EXAMPLES.parent
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -32,7 +33,8 @@ def run_page(tmp_path, monkeypatch):
                 exec(compile(block, page.name, "exec"), names)
         return names
 
-    return run
+    yield run
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize(

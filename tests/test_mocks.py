@@ -1,5 +1,10 @@
 """Surveys drawn halo by halo against the integrals. No test may reject at a family-wise 1%."""
 
+import json
+import subprocess
+import sys
+
+import camb
 import numpy as np
 import pytest
 from cases import COUNTS, EXAMPLES, VALUES, reference_input
@@ -122,7 +127,21 @@ def test_files_are_read_back_and_not_overwritten(tmp_path):
         cobaya_clusters.mock(info, seed=5, output=tmp_path / "survey")
 
 
-def test_the_example_holds_the_mock_of_seed_1():
-    path = EXAMPLES / "maxbcg_mock.yaml"
+@pytest.mark.skipif(camb.__version__ != "2.1.0", reason="the mocks were drawn on CAMB 2.1.0")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "maxbcg_mock",
+        "maxbcg_planck",
+        "maxbcg_planck_prior",
+        "maxbcg_planck_wcdm",
+        "maxbcg_projection",
+        "sparse_survey",
+    ],
+)
+def test_an_example_holds_the_mock_of_seed_1(name, tmp_path):
+    """In a process of its own: after pyccl has used CAMB, its counts differ by 7e-6."""
+    path = EXAMPLES / f"{name}.yaml"
     stored = yaml_load_file(str(path))["likelihood"][COUNTS]["counts"]
-    assert cobaya_clusters.mock(path, seed=1).counts.tolist() == stored
+    command = [sys.executable, "-m", "cobaya_clusters", "mock", path, "--seed=1", "--json"]
+    assert json.loads(subprocess.check_output(command, cwd=tmp_path))["counts"] == stored

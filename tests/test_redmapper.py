@@ -147,4 +147,4 @@ def test_rows_and_named_columns_may_come_in_any_order(tmp_path):
 def test_bad_tables_are_refused(tmp_path, spoil, message):
     np.savetxt(tmp_path / "t.txt", spoil(invented_rows()))
     with pytest.raises(InputError, match=message):
-        RedMaPPer(str(tmp_path / "t.txt"))
+        RedMaPPer(str(tmp_path / "t.txt")).check_bins((20, 30), 0.2, 0.3)

@@ -26,7 +26,9 @@ def imports():
                 folder = parts[: len(parts) - level] if level else ()
                 for alias in node.names:
                     module = getattr(node, "module", None) or alias.name
-                    yield path, parts[0], (*folder, *module.split("."))[0]
+                    target = (*folder, *module.split("."))[0]
+                    if level or target not in sys.stdlib_module_names:
+                        yield path, parts[0], target
 
 
 def test_imports_point_one_way():

@@ -1,6 +1,6 @@
 # The maxBCG analysis of Rozo et al. 2007 on a mock survey, with all 13 parameters free.
 #     cobaya-run maxbcg_mock.yaml
-# The centre of each `ref` is the true value. This command draws the counts again:
+# The centre of each `ref` is the true value. On CAMB 2.1.0, this draws the counts again:
 #     cobaya-clusters mock maxbcg_mock.yaml --seed 1
 
 theory:
@@ -17,7 +17,7 @@ likelihood:
     richness_edges: [10, 13, 17, 22, 28, 36, 47, 60, 78, 100]
     selection: maxbcg
     photoz: ratio
-    counts: [[2316, 1362, 754, 443, 270, 139, 82, 30, 9]]
+    counts: [[2289, 1347, 749, 425, 259, 153, 80, 36, 11]]
 
 params:
   # Cosmology. True: sigma8 = 0.9, ommh2 = 0.147, H0 = 70, so omegam = 0.3 and S8 = 0.9.

@@ -33,7 +33,7 @@ _log = logging.getLogger("bias")
 class Bias:
     """Shifts are the fit less the true value, for the sampled and then the derived parameters."""
 
-    #: Where the true input lacks a sampled parameter, the fitted input's reference value stands in.
+    #: Where the true input lacks a parameter, the fitted input's reference value stands in.
     true_values: Mapping[str, float]
     without_truth: tuple[str, ...]  #: those parameters
     sigma: Mapping[str, float]  #: the fitted model's errors
@@ -171,7 +171,9 @@ class Comparison:
     def result(self, exact: bool = True, progress: bool = False) -> Bias:
         forecast = self.forecast
         # A derived parameter also depends on fixed ones, in which the two inputs may differ.
-        names = [name for name in forecast.values if name in (*forecast.names, *self.known)]
+        fixed = self.evaluator.model.parameterization.constant_params()
+        alike = all(self.known.get(name) == value for name, value in fixed.items())
+        names = [n for n in forecast.values if alike or n in (*forecast.names, *self.known)]
         if unlisted := [name for name in forecast.values if name not in names]:
             _log.warning("For the shift of %s, list it in the true input too.", ", ".join(unlisted))
         rows, start = forecast.rows(names), self.expansion.point

@@ -11,7 +11,7 @@ from ..aliases import Array, Values
 from ..errors import UnphysicalError
 from ..halos.abundance import Halos
 from ..selection.base import Selection
-from ..selection.blend import Blend
+from ..selection.blend import Blend, no_blends
 from ..selection.cells import Edges, RichnessCells
 from ..selection.efficiency import Efficiency, Imperfect
 from ..selection.photoz import PhotoZ
@@ -95,10 +95,13 @@ class ClusterModel(Observation):
         return np.ones(1) if self._cells is None else self._cells.centres
 
     @cached_property
-    def _fixed_grid(self) -> RedshiftGrid | None:
-        return None if self.photoz and self.photoz.parameters else self._grid_at({})
+    def _fixed_grids(self) -> list[RedshiftGrid]:
+        """Without and with blends, unless photo-z parameters move them."""
+        if self.photoz and self.photoz.parameters:
+            return []
+        return [self._grid_at({}, blends) for blends in (False, True)]
 
-    def _grid_at(self, values: Values, rough: bool = False) -> RedshiftGrid:
+    def _grid_at(self, values: Values, blends: bool, rough: bool = False) -> RedshiftGrid:
         edges = self.survey.slice_edges
         low, high = self.survey.z_edges[0], self.survey.z_edges[-1]
         density, breaks = 0.0, tuple(edges.tolist())
@@ -121,14 +124,15 @@ class ClusterModel(Observation):
                 breaks = tuple(around.ravel().tolist())
             if self.survey.sky_cells is not None:
                 breaks += tuple(edges.tolist())
-        knots, blends = self.selection.redshift_knots, self.projection is not None
+        knots = self.selection.redshift_knots
         return redshift_grid(
             self.survey, low, high, density, breaks, knots, blends, self.accuracy, rough
         )
 
     def grid(self, values: Values) -> RedshiftGrid:
         """The true redshifts that can reach the survey's bins."""
-        return self._fixed_grid or self._grid_at(values)
+        blends = self.projection is not None and not no_blends(values)
+        return self._fixed_grids[blends] if self._fixed_grids else self._grid_at(values, blends)
 
     def windows(self, values: Values, grid: RedshiftGrid) -> Array:
         """P(slice | z), ([richness cells,] slices, grid.z)."""
@@ -141,7 +145,8 @@ class ClusterModel(Observation):
     @cached_property
     def _fixed_windows(self) -> Array:
         assert self.photoz is not None
-        return self.photoz.windows({}, self.survey.slice_edges, self.grid({}).z, self._richness)
+        z = self._fixed_grids[0].z  # which blends do not change
+        return self.photoz.windows({}, self.survey.slice_edges, z, self._richness)
 
     def check_bounds(self, values: Values) -> None:
         """Raise `UnphysicalError` beyond the bounds that only forecasts may cross."""
@@ -152,7 +157,7 @@ class ClusterModel(Observation):
         edges = self._edges
         needed = self.selection.mass_range(values, edges, grid.nodes)
         if needed.rough:
-            grid = self._grid_at(values, rough=True)
+            grid = self._grid_at(values, grid.blends, rough=True)
         steps, masses = mass_lattice(needed, self.accuracy)
         table = halo_table(cosmology, halos.fits, grid, steps)
         selection = self.selection.probability(values, edges, grid.nodes, table.ln_mass[masses])

@@ -79,7 +79,7 @@ def _normal_kernel(targets: Array, mean: Array, variance: Array, wide: Array) ->
     return kernel
 
 
-def _no_blends(values: Values) -> bool:
+def no_blends(values: Values) -> bool:
     return values["blend_gamma0"] == 0 and values["blend_gamma1"] == 0
 
 
@@ -143,7 +143,7 @@ class Mixture(Wrapper):
 
     def mass_range(self, values: Values, edges: Edges, z: Array) -> MassRange:
         clean = self.inner.mass_range(values, edges, z)
-        if _no_blends(values):
+        if no_blends(values):
             return clean
         if not values["blend_beta"] > -1:
             raise UnphysicalError("A blend's richness must rise with mass: blend_beta > -1.")
@@ -201,7 +201,7 @@ class Mixture(Wrapper):
         return probability[..., -start : size - start], blends
 
     def probability(self, values: Values, edges: Edges, z: Array, ln_mass: Array) -> Array:
-        if _no_blends(values):
+        if no_blends(values):
             return self.inner.probability(values, edges, z, ln_mass) * (not self.blends_only)
         clean, blends = self._components(values, edges, z, ln_mass)
         gamma = blend_fraction(values, z[:, None])

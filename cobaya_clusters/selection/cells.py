@@ -13,6 +13,7 @@ Edges = tuple[float, ...]
 
 _CELL_WIDTH = 0.04  # in ln richness; a weight taken at the centre then errs by about 1e-4
 _OPEN_BIN_REACH = 15  # an open bin has cells up to this multiple of its edge, then one open cell
+_RICHEST = 1500  # galaxies, more than any cluster has
 
 
 class RichnessCells(NamedTuple):
@@ -31,6 +32,8 @@ def richness_cells(edges: Edges, integer: bool) -> RichnessCells:
     starts = []
     for low, high in pairwise(edges):
         top = _OPEN_BIN_REACH * low if math.isinf(high) else high
+        if integer and math.isinf(high):  # cells are split again, and must not reach on and on
+            top = min(top, max(_RICHEST, low))
         count = math.ceil(math.log(top / low) / _CELL_WIDTH - 1e-6)
         inner = np.geomspace(low, top, max(count, 1), endpoint=False)
         if integer:
