@@ -1,5 +1,6 @@
 """A simulation's halos, a finder's clusters, and the galaxies that they share."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -93,6 +94,21 @@ def _owner_rows(ids: Array, owner: Array, what: str) -> Array:
     return rows
 
 
+def _hash(ids: Array) -> Array:
+    """One byte for each ID; for integers, by Knuth's multiplication."""
+    if ids.dtype.kind == "U":
+        hashes = pd.util.hash_array(ids.astype(object), categorize=False)
+    else:
+        hashes = ids.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (hashes >> np.uint64(56)).astype(np.uint8)
+
+
+class _Batch(NamedTuple):
+    rows: Array
+    galaxy: Array
+    owner: Array
+
+
 class _Batches:
     """A membership table split by a hash of the galaxy, so that each part fits in the cache."""
 
@@ -100,19 +116,22 @@ class _Batches:
         self.members, self.what, self.owners = members, what, len(ids)
         self.owner = _owner_rows(ids, members.owner, what)
         self.sizes = np.bincount(self.owner, members.weight, len(ids)).round(9)
-        if galaxy.dtype.kind == "U":
-            hashes = pd.util.hash_array(galaxy.astype(object), categorize=False)
-        else:  # Knuth's multiplicative hash
-            hashes = galaxy.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        hashes >>= np.uint64(56)
-        batch = hashes.astype(np.uint8) % count
-        order = np.argsort(batch, kind="stable")
-        self.rows = np.split(order, np.cumsum(np.bincount(batch, minlength=count))[:-1])
+        # Dealt out a stretch of rows at a time, because gathering from the whole table is slow.
+        self._parts: list[list[tuple[Array, ...]]] = [[] for _ in range(count)]
+        for start in range(0, len(galaxy), _BATCH_ROWS):
+            batch = _hash(galaxy[start : start + _BATCH_ROWS]) % count
+            rows = start + np.argsort(batch, kind="stable")
+            ends = np.cumsum(np.bincount(batch, minlength=count))[:-1]
+            columns = (np.split(each, ends) for each in (rows, galaxy[rows], self.owner[rows]))
+            for parts, part in zip(self._parts, zip(*columns, strict=True), strict=True):
+                parts.append(part)
 
-    def incidence(self, batch: int, galaxy: Array, galaxies: int) -> sparse.csr_array:
+    def __iter__(self) -> Iterator[_Batch]:
+        return (_Batch(*map(np.concatenate, zip(*parts, strict=True))) for parts in self._parts)
+
+    def incidence(self, batch: _Batch, galaxy: Array, galaxies: int) -> sparse.csr_array:
         """The (galaxy, halo) or (galaxy, cluster) memberships of a batch's numbered galaxies."""
-        rows, members = self.rows[batch], self.members
-        owner = self.owner[rows]
+        rows, owner, members = batch.rows, batch.owner, self.members
         weight = np.ones(len(rows)) if members.weight is None else members.weight[rows]
         matrix = sparse.csr_array((weight, (galaxy, owner)), shape=(galaxies, self.owners))
         if matrix.nnz < len(rows):  # the constructor has added up repeated pairs
@@ -157,15 +176,15 @@ def find_overlap(
         )
 
     shared, holds_central = [], []
-    for batch, (rows, other_rows) in enumerate(zip(halos.rows, clusters.rows, strict=True)):
-        numbers, galaxies = pd.factorize(np.concatenate([left[rows], right[other_rows]]))
-        of_halos, of_clusters = np.split(numbers.astype(np.int32), [len(rows)])
-        in_cluster = clusters.incidence(batch, of_clusters, len(galaxies))
-        in_halo = halos.incidence(batch, of_halos, len(galaxies))
+    for own, other in zip(halos, clusters, strict=True):
+        numbers, galaxies = pd.factorize(np.concatenate([own.galaxy, other.galaxy]))
+        of_halos, of_clusters = np.split(numbers.astype(np.int32), [len(own.rows)])
+        in_cluster = clusters.incidence(other, of_clusters, len(galaxies))
+        in_halo = halos.incidence(own, of_halos, len(galaxies))
         shared.append((in_halo.T.tocsr() @ in_cluster).tocoo())
-        marked = np.flatnonzero(central[rows])
+        marked = np.flatnonzero(central[own.rows])
         found = in_cluster[of_halos[marked]].tocoo()
-        hosts = halos.owner[rows[marked]][found.row]
+        hosts = own.owner[marked][found.row]
         holds_central.append(sparse.coo_array((found.data, (hosts, found.col)), shared[0].shape))
     return Overlap(
         _total(shared),
