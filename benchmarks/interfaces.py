@@ -46,9 +46,8 @@ SET_UP = """
 import sys, time, camb, cobaya
 from cobaya.yaml import yaml_load_file
 info = yaml_load_file("true.yaml") | {"debug": 40}
-cosmology = {name: info["params"][name] for name in ("H0", "omch2")}
-cobaya.get_model(info | {"theory": {"camb": {"path": "global"}}, "likelihood": {"one": None},
-                         "params": cosmology})
+plain = {"theory": {"camb": {"path": "global"}}, "likelihood": {"one": None}}
+cobaya.get_model(info | plain | {"params": {"H0": 70, "As": 2e-9}})
 own = time.process_time()
 cobaya.get_model(info)
 print(f"  import and set-up add {time.process_time() - own:.2f} s to Cobaya's {own:.2f} s")

@@ -71,9 +71,7 @@ def des_y1() -> None:
     for moved in ("hod_alpha", "hod_scatter"):
         ms = milliseconds({"ours": loglike_step(model, moved), "crow": crow})
         ratio = ms["crow"] / ms["ours"]
-        print(
-            f"DESY1, step in {moved}: {ms['ours']:.3f} ms; crow's W1 is {ratio:.1f} times that"
-        )
+        print(f"DESY1, step in {moved}: {ms['ours']:.3f} ms; crow's W1 is {ratio:.1f} times that")
 
 
 def main() -> None:

@@ -1,12 +1,14 @@
 """Complete inputs whose results were computed by an independent code."""
 
 import camb
+import cobaya
 import numpy as np
 import pytest
-from cases import COUNTS, reference_case
+from cases import COUNTS, reference_case, reference_input
 from scipy.special import ndtr
 
 import cobaya_clusters
+from cobaya_clusters.prediction import current_prediction
 
 NEWER_CAMB = pytest.mark.xfail(
     not camb.__version__.startswith("2.0."),
@@ -88,3 +90,18 @@ def test_blended_fraction_and_cell_variance_of_erickson():
     )
     got = prediction.covariance - np.diag(counts.ravel() / 500)
     np.testing.assert_allclose(got, sample.reshape(110, 110), rtol=0.01, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["lognormal_W2", "maxbcg_blend"])
+def test_a_trained_fastcamb_off_the_centre_of_its_prior(name):
+    case, fast = reference_case(name), "cobaya_clusters.FastCAMB"
+    info = reference_input(name)
+    info["theory"][fast] = {**info["theory"].pop("camb"), "workers": 1}
+    point = {key: info["params"][key] for key in ("H0", "omch2", "As")}
+    info["params"] |= {key: {"prior": [0.9 * value, 1.25 * value]} for key, value in point.items()}
+    with cobaya.get_model(info) as model:
+        model.theory[fast].train()
+        model.loglike(point)
+        assert model.theory[fast].served == 1
+        counts = current_prediction(model.likelihood[COUNTS]).counts
+    np.testing.assert_allclose(counts, case["expected"]["counts"]["value"], rtol=3e-3)

@@ -154,7 +154,8 @@ class LinearCosmology:
     @cached_property
     def _sigma_table(self) -> Array:
         """ln sigma and dln sigma/dln M, (z, 2, R)."""
-        table = (np.exp(self.ln_power) @ _top_hat_kernels()).reshape(-1, 2, len(_LN_R))
+        # BLAS is twice as fast with the large matrix first.
+        table = (_top_hat_kernels().T @ np.exp(self.ln_power).T).T.reshape(-1, 2, len(_LN_R))
         table[:, 1] /= table[:, 0]
         table[:, 0] = 0.5 * np.log(table[:, 0])
         return table
