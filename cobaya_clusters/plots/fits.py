@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from cobaya.model import Model
@@ -16,7 +16,7 @@ from ..components.cluster_counts import ClusterCounts
 from ..components.lensing import Lensing
 from ..components.mean_masses import MeanMasses
 from ..errors import InputError
-from ..prediction import Prediction, current_prediction
+from ..prediction import current_prediction
 from .style import drawn_edges, interval, log_axis, new_figure, plain
 
 _COLUMNS, _MOST_PANELS = 4, 120
@@ -39,18 +39,27 @@ class Fit:
     columns: int = _COLUMNS
 
 
+class Draw(NamedTuple):
+    """What the bands need of a prediction, whose covariance is too large to keep many times."""
+
+    counts: Array
+    errors: Array
+    observables: Mapping[str, Array]
+
+
 def predictions(
     model: Model, points: Sequence[Mapping[str, float]], progress: bool
-) -> dict[str, list[Prediction]]:
+) -> dict[str, list[Draw]]:
     """Each cluster likelihood's prediction at each point."""
     clusters = {n: each for n, each in model.likelihood.items() if isinstance(each, ClusterCounts)}
     if any(each.counts_statistic.data.counts is None for each in clusters.values()):
         raise InputError("The chain's data files are missing. Run this in the folder where it ran.")
-    found: dict[str, list[Prediction]] = {name: [] for name in clusters}
+    found: dict[str, list[Draw]] = {name: [] for name in clusters}
     for point in tqdm(points, "Bands", disable=None if progress else True, delay=2, leave=False):
         if np.isfinite(model.loglike(point, return_derived=False)):
             for name, likelihood in clusters.items():
-                found[name].append(current_prediction(likelihood))
+                whole = current_prediction(likelihood)
+                found[name].append(Draw(whole.counts, whole.errors, whole.observables))
     if 2 * len(next(iter(found.values()))) < len(points):
         raise InputError(
             "The model rejects most of the chain's own samples. Have its files changed?"
@@ -65,7 +74,7 @@ def _symbols(label: str) -> str:
     return label
 
 
-def fits_of(likelihood: ClusterCounts, draws: Sequence[Prediction]) -> dict[str, Fit]:
+def fits_of(likelihood: ClusterCounts, draws: Sequence[Draw]) -> dict[str, Fit]:
     """The counts, and each observable beside them."""
     survey, data = likelihood.cluster_model.survey, likelihood.counts_statistic.data
     assert data.counts is not None
