@@ -16,11 +16,11 @@ from ..halos.bias import BIASES
 from ..halos.definitions import MassDefinition
 from ..halos.mass_functions import MASS_FUNCTIONS
 from ..options import build, build_model, number, numbers
+from .densities import DENSITIES, densities_today
 from .messages import LoggedInputError, logged
 
 _CDM_BARYONS = ("delta_nonu", "delta_nonu")
 _NUISANCE = {"hmf_s": r"s_\mathrm{HMF}", "hmf_q": r"q_\mathrm{HMF}"}
-_TODAY = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
 
 
 def declared(labels: Mapping[str, str]) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class _Spectrum(HelperTheory):
         return {
             "Pk_grid": {"z": self._z.tolist(), **spectrum},
             **{name: {"z": self._z.tolist()} for name in distances},
-            **{name: {"z": [0.0]} for name in _TODAY},
+            **{name: {"z": [0.0]} for name in DENSITIES},
         }
 
     def initialize_with_provider(self, provider: Any) -> None:
@@ -69,14 +69,9 @@ class _Spectrum(HelperTheory):
                 "lack it. The mass functions are for cold dark matter: remove it.",
             )
 
-    def _density_today(self, name: str) -> float:
-        if name not in self.provider.requirement_providers:  # it is one of the user's inputs
-            return self.provider.get_param(name)
-        return float(getattr(self.provider, f"get_{name}")(self._z[:1])[0])
-
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **_: float) -> bool:
         provider, z = self.provider, self._z
-        baryons, cdm, neutrinos = map(self._density_today, _TODAY)
+        baryons, cdm, neutrinos = densities_today(provider)
         background = (
             provider.get_Hubble(z),
             np.array(provider.get_comoving_radial_distance(z)),

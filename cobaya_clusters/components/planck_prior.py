@@ -18,12 +18,12 @@ from ..aliases import Array
 from ..chains import load_chain
 from ..cosmology.acoustic import Z_HUBBLE, Z_PIVOT, theta_mc
 from ..errors import InputError
+from .densities import DENSITIES, densities_today
 from .planck_models import Cosmology
 
 GAUSSIANS_FILE = Path(__file__).with_name("planck_gaussians.yaml")
 _HUBBLE_UNIT = 100 / 299792.458  # 100 km/s/Mpc over c, in 1/Mpc
 _PLANCK_DATA = re.compile("planck|plik|camspec|hillipop|lollipop", re.IGNORECASE)
-_DENSITIES = ("Omega_b", "Omega_cdm", "Omega_nu_massive")
 # Variables that are worked out here, whatever is sampled, by their names in Cobaya and CosmoMC.
 _COMPUTED = {
     "ombh2": "ombh2",
@@ -158,7 +158,7 @@ class PlanckPrior(Likelihood):
         if "logA" in self._names:
             needs["Hubble"] = {"z": [0.0]}  # so that Cobaya knows it to follow the Boltzmann code
         if {"ombh2", "omch2", "theta_MC_100"} & set(self._names):
-            needs |= {name: {"z": [0.0]} for name in (*_DENSITIES, "Hubble")}
+            needs |= {name: {"z": [0.0]} for name in (*DENSITIES, "Hubble")}
         if "theta_MC_100" in self._names:
             needs["Hubble"] = {"z": [0.0, *Z_HUBBLE]}
             needs["angular_diameter_distance"] = {"z": [Z_PIVOT]}
@@ -180,7 +180,7 @@ class PlanckPrior(Likelihood):
                     "Remove one of them."
                 )
         # CLASS also has parameters called Omega_b and Omega_cdm, which Cobaya would look for.
-        self.input_params_extra.difference_update(_DENSITIES)
+        self.input_params_extra.difference_update(DENSITIES)
         if "logA" in self._names:
             self._code = provider.requirement_providers["Hubble"]
             self._code.must_provide(As=None)  # CLASS can give it, but does not say so to Cobaya
@@ -201,17 +201,12 @@ class PlanckPrior(Likelihood):
                     "displaces every parameter that is correlated with it. Give it a prior."
                 )
 
-    def _density_today(self, name: str) -> float:
-        if name not in self.provider.requirement_providers:  # it is one of the user's inputs
-            return self.provider.get_param(name)
-        return getattr(self.provider, f"get_{name}")([0.0])[0]
-
     def variables(self) -> dict[str, float]:
         """The Gaussian's variables at the model's current point."""
         provider, values = self.provider, {}
         if {"ombh2", "omch2", "theta_MC_100"} & set(self._names):
             h2 = (provider.get_Hubble([0.0], units="1/Mpc")[0] / _HUBBLE_UNIT) ** 2
-            densities = [self._density_today(name) * h2 for name in _DENSITIES]
+            densities = [omega * h2 for omega in densities_today(provider)]
             values["ombh2"], values["omch2"] = densities[:2]
         if "theta_MC_100" in self._names:
             values["theta_MC_100"] = 100 * (
