@@ -140,7 +140,7 @@ def test_rows_and_named_columns_may_come_in_any_order(tmp_path):
     ("spoil", "message"),
     [
         (lambda rows: rows[1:], "each pair"),
-        (lambda rows: rows[:, :6], "6 columns"),
+        (lambda rows: rows[:, :6], "7 columns .* but it has 6"),
         (lambda rows: rows * [1, 1, 1, 1, 1, 1, 100], "f_prj must be between 0 and 1"),
     ],
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PACKAGE = REPOSITORY / "cobaya_clusters"
-PHYSICS = "__version__ aliases errors options cosmology halos selection data statistics observables"
+PHYSICS = "__version__ aliases errors options cosmology halos data selection statistics observables"
 TOOLS = (
     "chains components inputs prediction example_files verification mocks forecast plots "
     "calibration validation papers cli planck_chains __main__"

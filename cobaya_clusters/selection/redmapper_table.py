@@ -4,7 +4,6 @@ The observed richness is Normal(mu, sigma). With probability f_prj, projection a
 of rate tau; independently, with probability f_msk, masking subtracts Uniform(0, true richness).
 """
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from ..aliases import Array
+from ..data.tables import read_table
 from ..errors import InputError
 
 _COLUMNS = ("z", "lambda_true", "tau", "mu", "sigma", "f_msk", "f_prj")
@@ -100,27 +100,15 @@ def _bracket(nodes: Array, x: Array) -> tuple[Array, Array, Array]:
 
 def read_projection_table(path: str) -> ProjectionTable:
     """Read rows of `_COLUMNS` in any order, or the file of the DES Y1 release."""
-    file = Path(path).expanduser().absolute()
-    expected = f"It needs the columns {', '.join(_COLUMNS)}, separated by blanks or commas."
-    try:
-        lines = file.read_text(encoding="utf-8-sig", errors="replace").replace(",", " ").split("\n")
-        names = [line.lower().lstrip("# ").split() for line in lines]
-        header = next((i for i, words in enumerate(names) if set(words) == set(_COLUMNS)), None)
-        with warnings.catch_warnings(action="ignore"):  # an empty file is reported below
-            rows = np.loadtxt(lines if header is None else lines[header + 1 :], ndmin=2)
-    except OSError as error:
-        raise InputError(f"`projection_table`: cannot open {file} ({error.strerror}).") from error
-    except ValueError as error:
-        raise InputError(f"{file}: not a projection table ({error}). {expected}") from error
-
-    if len(rows) >= 5 and rows.shape[1] == _DES_Z.size * _DES_RICHNESS.size:
-        table = ProjectionTable(_DES_Z, _DES_RICHNESS, rows[:5].reshape(5, _DES_Z.size, -1))
-    elif rows.shape[1] == len(_COLUMNS):
-        if header is not None:
-            rows = rows[:, [names[header].index(name) for name in _COLUMNS]]
-        table = _from_rows(file, rows)
+    given = read_table(path, "projection_table")
+    file = given.path
+    if len(given) >= 5 and len(given.columns) == _DES_Z.size * _DES_RICHNESS.size:
+        first_rows = np.column_stack([given.raw_numbers(i)[:5] for i in range(len(given.columns))])
+        table = ProjectionTable(_DES_Z, _DES_RICHNESS, first_rows.reshape(5, _DES_Z.size, -1))
+    elif len(given):
+        table = _from_rows(file, np.column_stack(list(map(given.numbers, given.locate(*_COLUMNS)))))
     else:
-        raise InputError(f"{file}: the table has {rows.shape[1]} columns. {expected}")
+        raise given.error("the table has no rows.")
 
     tau, mu, sigma, f_msk, f_prj = table.values
     for name, good, rule in (
@@ -134,7 +122,7 @@ def read_projection_table(path: str) -> ProjectionTable:
             i, j = np.argwhere(~good)[0]
             raise InputError(
                 f"{file}: {name} must be {rule}, but is not at z = {table.z[i]:g}, "
-                f"lambda_true = {table.richness[j]:g}. {expected}"
+                f"lambda_true = {table.richness[j]:g}."
             )
     return table
 
