@@ -68,8 +68,8 @@ def main() -> None:
     }
     table("LSST with blends and photo-z", larger, "richness_A", "omch2")
 
-    # The amplitude of W2's relation gives about 2 clusters per square degree.
-    sizes = {"1e3": 300, "1e5": 30_000}
+    # W2 has 12.6 clusters per square degree.
+    sizes = {"1e3": 80, "1e5": 8000}
     catalogs = {
         f"about {size} clusters": cobaya_input(W2, area_deg2=area, statistic="unbinned")
         for size, area in sizes.items()
