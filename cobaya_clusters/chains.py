@@ -71,10 +71,8 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
     if samples.properties and samples.properties.hasKey("temperature"):
         samples.cool()
     for each in samples.getParamNames().names:
-        if each.label.replace(r"\ ", "_") in (
-            each.name,
-            "",
-        ):  # a bare name is not LaTeX
+        # Without a label the bare name stands in, and that is not LaTeX.
+        if each.label.replace(r"\ ", "_") in (each.name, ""):
             each.label = r"\mathrm{" + each.name.replace("_", r"\_") + "}"
     _inherit_limits(samples)
     return samples

@@ -71,7 +71,7 @@ def read_measurement(
     boost: Any = None,
 ) -> Measurement:
     """Read and cross-check the settings of `lensing` that have these names, and apply `cuts`."""
-    stated, rows = _stated_annuli(radius_edges, radii), None
+    stated, rows, errors = _stated_annuli(radius_edges, radii), None, None
     if isinstance(data, str) and data == "sacc":
         if sacc is None:
             raise InputError("`lensing: {data: sacc}` needs a file in `sacc`.")
@@ -87,11 +87,8 @@ def read_measurement(
     elif isinstance(data, str | os.PathLike):
         table = read_profiles(data)
         table.bins.check_edges(z_edges, richness_edges)
-        matrix = None
-        if table.errors is not None:
-            matrix = np.array([np.diag(each.ravel() ** 2) for each in table.errors])
-        found = Measurement(table.inner, table.outer, table.values, matrix, table.boost)
-        rows = table.rows
+        found = Measurement(table.inner, table.outer, table.values, boost=table.boost)
+        rows, errors = table.rows, table.errors
     elif stated is None:
         raise InputError("`lensing` needs `radius_edges`, or a `data` file that has them.")
     else:
@@ -108,6 +105,8 @@ def read_measurement(
         found = replace(found, values=_grid("data", data, shape))
     if covariance is not None:
         found = replace(found, covariance=_covariance(covariance, shape, rows))
+    elif errors is not None:
+        found = replace(found, covariance=np.array([np.diag(each.ravel() ** 2) for each in errors]))
     if found.values is not None and found.covariance is None:
         raise InputError(
             "`lensing: data` needs a `covariance`, or a column `error` in its file. "

@@ -112,8 +112,9 @@ class Evaluator:
             if isinstance(likelihood, PlanckPrior):  # its curvature needs first derivatives only
                 variables = np.array(list(likelihood.variables().values()))
                 key = name, "variables"
-                errors = self.covariances.setdefault(key, Gaussian(likelihood.covariance_matrix))
-                data[key] = Moments.gaussian(variables, errors)
+                if key not in self.covariances:
+                    self.covariances[key] = Gaussian(likelihood.covariance_matrix)
+                data[key] = Moments.gaussian(variables, self.covariances[key])
                 del logps[name]
         numbers = [np.nan if np.ndim(derived[n]) else derived[n] for n in self.derived_names]
         return Evaluation(data, np.array(numbers, dtype=float), logps)

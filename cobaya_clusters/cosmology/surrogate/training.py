@@ -98,12 +98,12 @@ class Learner:
         group, values = self._groups[index], np.array([each[index] for each in self._values])
         start = self._last.fits[index].process.settings if self._last else None
         fit = GroupFit.fit(group, points, values, start)
-        if start is None or shortfall(fit) < 0.1:
+        if start is None or (missed := shortfall(fit)) < 0.1:
             return fit
         # From a small noise the search never finds a large one, and follows the jitter of CAMB's
         # sigma8 with short length scales.
         noisy = GroupFit.fit(group, points, values, smooth_settings(len(start) - 1, 1e-5))
-        return min(fit, noisy, key=shortfall)
+        return noisy if shortfall(noisy) < missed else fit
 
     def fit(self, cloud: Array) -> Surrogate:
         """Fit all the runs so far; the result is not yet checked."""
