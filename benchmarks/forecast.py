@@ -9,7 +9,7 @@ from unittest import mock
 from cobaya.theories.camb.camb import CAMB, CambTransfers
 
 from cobaya_clusters import fisher
-from cobaya_clusters.example_files import installed_examples
+from cobaya_clusters.tools.example_files import installed_examples
 
 
 def timed(cls, spent):

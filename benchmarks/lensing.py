@@ -19,7 +19,7 @@ from workloads import COSMOLOGY, LENSING, MISCENTRING, RELATION, W1
 from cobaya_clusters.aliases import Array
 from cobaya_clusters.halos.bias import HaloBias
 from cobaya_clusters.halos.peaks import Peaks
-from cobaya_clusters.inputs import cluster_likelihood, move_to, prepare
+from cobaya_clusters.tools.inputs import cluster_likelihood, move_to, prepare
 
 RADII = np.geomspace(0.2, 30, 15)
 CROW_GRIDS = {"default": {}, "tuned": CROW_TUNED}

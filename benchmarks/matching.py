@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from timing import milliseconds
 
-from cobaya_clusters.calibration.matching import MATCHINGS, match
-from cobaya_clusters.calibration.tables import load_simulation
+from cobaya_clusters.tools.calibration.matching import MATCHINGS, match
+from cobaya_clusters.tools.calibration.tables import load_simulation
 
 MEMBERS_PER_HALO = 50
 

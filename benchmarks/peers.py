@@ -13,8 +13,8 @@ from timing import Step, milliseconds, nudge
 from workloads import W1, W2, Info, cobaya_input, loglike_step, ready_model
 
 import cobaya_clusters
-from cobaya_clusters.example_files import installed_examples
-from cobaya_clusters.inputs import cluster_likelihood, load_input
+from cobaya_clusters.tools.example_files import installed_examples
+from cobaya_clusters.tools.inputs import cluster_likelihood, load_input
 
 PEERS = {
     "crow": peer_codes.crow_steps,

@@ -16,8 +16,8 @@ from cobaya.yaml import yaml_load_file
 from timing import milliseconds
 from workloads import loglike_step
 
-from cobaya_clusters.inputs import load_input, with_plain_camb
 from cobaya_clusters.planck_chains import planck_likelihoods
+from cobaya_clusters.tools.inputs import load_input, with_plain_camb
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "yaml_examples"
 CLUSTERS, FAST_CAMB = "cobaya_clusters.ClusterCounts", "cobaya_clusters.FastCAMB"

@@ -20,8 +20,8 @@ from workloads import (
     ready_model,
 )
 
-from cobaya_clusters.example_files import installed_examples
-from cobaya_clusters.inputs import load_input, with_plain_camb
+from cobaya_clusters.tools.example_files import installed_examples
+from cobaya_clusters.tools.inputs import load_input, with_plain_camb
 
 MASSES = {"units": "Msun", "errors": 0.05}
 

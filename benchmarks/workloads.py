@@ -9,7 +9,7 @@ from cobaya.model import Model
 from timing import Step, nudge
 
 import cobaya_clusters
-from cobaya_clusters.inputs import cluster_likelihood, reference_point
+from cobaya_clusters.tools.inputs import cluster_likelihood, reference_point
 
 Info = dict[str, Any]
 

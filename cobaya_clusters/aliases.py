@@ -6,5 +6,5 @@ from typing import Any
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-#: Parameter values by name, without any likelihood's prefix, and the cosmology's "h".
-Values = Mapping[str, float]
+#: Parameter values by name, without any likelihood's prefix; "h"; and the "cosmology".
+Values = Mapping[str, Any]

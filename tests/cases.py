@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cobaya_clusters.components.model_options import MODEL_OPTIONS, model_parts
-from cobaya_clusters.observables.model import ClusterModel
-from cobaya_clusters.observables.survey import Survey
+from cobaya_clusters.survey.model import ClusterModel
+from cobaya_clusters.survey.model_options import MODEL_OPTIONS, model_parts
+from cobaya_clusters.survey.survey import Survey
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "yaml_examples"
 COUNTS = "cobaya_clusters.ClusterCounts"

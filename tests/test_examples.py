@@ -13,8 +13,8 @@ from fast_camb_cases import LOW_T
 
 import cobaya_clusters
 from cobaya_clusters.chains import load_chain
-from cobaya_clusters.inputs import load_input, reference_point, with_plain_camb
 from cobaya_clusters.planck_chains import planck_likelihoods
+from cobaya_clusters.tools.inputs import load_input, reference_point, with_plain_camb
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)

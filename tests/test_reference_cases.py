@@ -8,21 +8,14 @@ from cases import COUNTS, reference_case, reference_input
 from scipy.special import ndtr
 
 import cobaya_clusters
-from cobaya_clusters.prediction import current_prediction
-
-NEWER_CAMB = pytest.mark.xfail(
-    not camb.__version__.startswith("2.0."),
-    reason="The case was computed with CAMB 2.0. The spectrum of CAMB 2.1 is lower by 1.2e-4, "
-    "which moves the rarest bin by 1.25e-3. The next test takes CAMB's version out of it.",
-    raises=AssertionError,
-)
+from cobaya_clusters.tools.prediction import current_prediction
 
 
 @pytest.mark.parametrize(
     "name",
     [
         "lognormal_W1",
-        pytest.param("lognormal_W2", marks=NEWER_CAMB),
+        "lognormal_W2",
         "mass_proxy_blend",
         "maxbcg",
         "maxbcg_blend",

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..forecast.bias import bias
+from ..tools.forecast.bias import bias
 from .report import Report, add_set_argument, table
 
 

@@ -5,11 +5,11 @@ import dataclasses
 import textwrap
 from typing import Any
 
-from ..calibration.calibrate import DEFAULT_LIKELIHOOD, calibrate
-from ..calibration.fitting import Estimate, GoodnessOfFit
-from ..calibration.matching import MATCHINGS
-from ..calibration.measurement import Measurement, Settings
-from ..calibration.photoz import MODELS
+from ..tools.calibration.calibrate import DEFAULT_LIKELIHOOD, calibrate
+from ..tools.calibration.fitting import Estimate, GoodnessOfFit
+from ..tools.calibration.matching import MATCHINGS
+from ..tools.calibration.measurement import Measurement, Settings
+from ..tools.calibration.photoz import MODELS
 from .report import Report, table
 
 

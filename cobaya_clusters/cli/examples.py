@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..example_files import examples
+from ..tools.example_files import examples
 from .report import Report
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from ..data.tables import new_file
 from ..errors import InputError
-from ..forecast.fisher import STEP_TOLERANCE, fisher
-from ..forecast.matrix import SUFFIX, Forecast, Width
+from ..tools.forecast.fisher import STEP_TOLERANCE, fisher
+from ..tools.forecast.matrix import SUFFIX, Forecast, Width
 from .report import Report, add_set_argument, assignment, table
 
 _SCANNED_WIDTHS = (0.01, 0.03, 0.1, 0.3, 1.0)

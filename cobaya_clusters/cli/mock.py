@@ -5,10 +5,10 @@ from dataclasses import fields
 
 from ..components.lensing import Lensing
 from ..components.mean_masses import MeanMasses
-from ..mocks.finder import CylinderFinder
-from ..mocks.galaxies import GalaxySettings, mock_galaxies
-from ..mocks.survey import mock
 from ..options import unknown
+from ..tools.mocks.finder import CylinderFinder
+from ..tools.mocks.galaxies import GalaxySettings, mock_galaxies
+from ..tools.mocks.survey import mock
 from .report import Report, add_point_arguments, assignment, binned_table
 
 _GALAXY_SETTINGS = [field.name for field in fields(GalaxySettings)]

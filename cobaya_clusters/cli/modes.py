@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..forecast.modes import modes
+from ..tools.forecast.modes import modes
 from .report import Report, add_burn_in_argument
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import matplotlib
 
 from ..errors import InputError
-from ..plots.plot import FIGURES, FORMATS, name_of, plot
+from ..tools.plots.plot import FIGURES, FORMATS, name_of, plot
 from .report import Report, add_burn_in_argument, add_set_argument, assignment
 
 

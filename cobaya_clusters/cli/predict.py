@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..prediction import TOLERANCE, numerical_errors, predict
+from ..tools.prediction import TOLERANCE, numerical_errors, predict
 from .report import Report, add_point_arguments, binned_table
 
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..papers.reproduce import PAPERS, reproduce
+from ..tools.papers.reproduce import PAPERS, reproduce
 from .report import Report, table
 
 

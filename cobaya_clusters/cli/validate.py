@@ -6,9 +6,9 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ..validation.coverage import validate
-from ..validation.predictive import PredictiveCheck
-from ..validation.verdict import JOINT, LEVELS, MIN_EFFECTIVE, Quantity, Validation
+from ..tools.validation.coverage import validate
+from ..tools.validation.predictive import PredictiveCheck
+from ..tools.validation.verdict import JOINT, LEVELS, MIN_EFFECTIVE, Quantity, Validation
 from .report import Report, table
 
 _SHOWN_FAILURES = 8

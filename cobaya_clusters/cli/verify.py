@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..verification import MAX_CHI2_ERROR, MAX_SHIFT, verify
+from ..tools.verification import MAX_CHI2_ERROR, MAX_SHIFT, verify
 from .report import Report, table
 
 

@@ -10,8 +10,8 @@ from ..aliases import Array
 from ..data.binned import COUNT_NAMES, BinnedTable, read_binned
 from ..data.tables import Names
 from ..errors import InputError
-from ..observables.survey import Survey
 from ..options import build, numbers, unknown
+from ..survey.survey import Survey
 
 
 @dataclass(frozen=True)

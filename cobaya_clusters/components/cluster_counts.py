@@ -16,19 +16,19 @@ from ..aliases import Array, Values
 from ..data.catalog import Catalog
 from ..errors import UnphysicalError
 from ..halos.abundance import Halos
-from ..observables.model import ClusterModel, Observation
-from ..observables.sums import BinSums
 from ..options import number
+from ..probes.lensing.settings import LensingSettings
 from ..statistics.gaussian import Gaussian
+from ..survey.model import ClusterModel, Observation
+from ..survey.model_options import MODEL_OPTIONS, model_parts, with_prefix
+from ..survey.sums import BinSums
 from .counts_data import load_counts
 from .counts_statistic import CountsStatistic
 from .des_y1_files import with_installed_table
 from .halo_mass_function import HaloMassFunction, declared
 from .lensing import Lensing
-from .lensing_settings import LensingSettings
 from .mean_masses import MeanMasses, MeanMassSettings
 from .messages import LoggedInputError, logged
-from .model_options import MODEL_OPTIONS, model_parts, with_prefix
 from .observable import Observable
 
 # Lighter halos are counted too, but hardly ever reach a cluster catalogue.

@@ -16,10 +16,10 @@ from ..data.catalog import Catalog, read_catalog
 from ..data.covariance import check_covariance, check_shot_noise, read_matrix
 from ..data.sacc_files import COUNTS, SaccFile, read_sacc
 from ..errors import InputError
-from ..observables.survey import MAX_SKY_CELLS, Survey
 from ..options import build, is_off, number, numbers, unknown
+from ..survey.footprint import make_survey
+from ..survey.survey import MAX_SKY_CELLS, Survey
 from .bin_options import covariance_order, is_file, kept_bins, refuse_bins
-from .footprint import make_survey
 
 _NO_CORRELATION = 1e-4
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from ..aliases import Array, Values
 from ..errors import InputError
-from ..observables.model import ClusterModel
-from ..observables.rozo_covariance import check_model, rozo_covariance
-from ..observables.sample_variance import background_modes, mode_response
-from ..observables.sums import BinSums
 from ..options import unknown
 from ..statistics.compound import PoissonCounts, draw_counts
 from ..statistics.gaussian import Gaussian, low_rank_logp
 from ..statistics.unbinned import Placement, fine_edges
+from ..survey.model import ClusterModel
+from ..survey.rozo_covariance import check_model, rozo_covariance
+from ..survey.sample_variance import background_modes, mode_response
+from ..survey.sums import BinSums
 from .counts_data import CountsData
 
 STATISTICS = ("compound", "gaussian", "poisson", "unbinned")

@@ -19,14 +19,14 @@ from threadpoolctl import threadpool_limits
 
 from .. import __version__, options
 from ..aliases import Array
-from ..cosmology.surrogate.cache import Cache, default_folder, key
-from ..cosmology.surrogate.fit import Surrogate
-from ..cosmology.surrogate.space import Products, Space
-from ..cosmology.surrogate.training import Learner, TrainingError
 from ..errors import InputError
-from .camb_region import PosteriorRegion, PriorRegion, Source, undisturbed
-from .camb_runs import Runs
-from .direct_camb import DirectCAMB
+from ..fast_camb.cache import Cache, default_folder, key
+from ..fast_camb.camb_region import PosteriorRegion, PriorRegion, Source, undisturbed
+from ..fast_camb.camb_runs import Runs
+from ..fast_camb.direct_camb import DirectCAMB
+from ..fast_camb.fit import Surrogate
+from ..fast_camb.space import Products, Space
+from ..fast_camb.training import Learner, TrainingError
 
 #: The options that plain `camb` does not take, or for which it has another value.
 OWN_OPTIONS = (

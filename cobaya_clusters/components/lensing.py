@@ -15,13 +15,13 @@ from ..data.lensing_measurement import SACC_TYPES, read_measurement
 from ..data.lensing_tables import write_profiles
 from ..errors import InputError, UnphysicalError
 from ..halos.definitions import MassDefinition
-from ..observables import lensing_noise
-from ..observables.lensing_geometry import UNITS, Distances, distance_redshifts
-from ..observables.model import ClusterModel
-from ..observables.sums import BinSums
+from ..probes.lensing import noise as lensing_noise
+from ..probes.lensing.geometry import UNITS, Distances, distance_redshifts
+from ..probes.lensing.settings import LensingSettings
 from ..statistics.gaussian import Gaussian
+from ..survey.model import ClusterModel
+from ..survey.sums import BinSums
 from .counts_data import CountsData
-from .lensing_settings import LensingSettings
 from .observable import Observable
 
 _WEAK_LENSING_RADIUS = 0.15

@@ -16,9 +16,9 @@ from ..data.sacc_files import COUNTS, LOG_MEAN_MASS, MEAN_LOG_MASS
 from ..data.tables import read_table
 from ..errors import InputError, UnphysicalError
 from ..halos.definitions import MassDefinition
-from ..observables.sums import TINY, BinSums
 from ..options import build, is_off, unknown
 from ..statistics.gaussian import Gaussian
+from ..survey.sums import TINY, BinSums
 from .bin_options import covariance_order, is_file, kept_bins, per_bin, refuse_bins
 from .counts_data import CountsData, independent_blocks
 from .observable import Observable

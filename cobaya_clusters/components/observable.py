@@ -6,8 +6,8 @@ from typing import Any
 
 from ..aliases import Array, Values
 from ..halos.definitions import MassDefinition
-from ..observables.sums import BinSums
 from ..statistics.gaussian import Gaussian
+from ..survey.sums import BinSums
 
 
 class Observable(ABC):

@@ -10,7 +10,7 @@ from scipy.interpolate import make_interp_spline
 
 from ..aliases import Array
 from ..errors import InputError, UnphysicalError
-from .interpolation import cubic_weights, lobatto_nodes, polynomial_weights
+from ..numerics.interpolation import cubic_weights, lobatto_nodes, polynomial_weights
 
 SPEED_OF_LIGHT = 299792.458  # km/s
 CRITICAL_DENSITY_OVER_H2 = 2.77536627e11  # Msun/Mpc^3

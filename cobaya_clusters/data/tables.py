@@ -14,7 +14,7 @@ import numpy as np
 
 from ..aliases import Array
 from ..errors import InputError
-from .layout import COMMENT, Layout, find_layout
+from .text_layout import COMMENT, Layout, find_layout
 
 FilePath = str | os.PathLike[str]
 #: One column name, or the names that are accepted for it.

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import fft
 
 from ..aliases import Array
-from ..cosmology.interpolation import lobatto_nodes, polynomial_weights
 from ..cosmology.linear import LinearCosmology
+from ..numerics.interpolation import lobatto_nodes, polynomial_weights
 
 #: In 1/Mpc: fine enough for the baryon wiggles, and wide enough for FFTLog not to ring.
 WAVENUMBERS = np.geomspace(1.1e-5, 950, 1024)

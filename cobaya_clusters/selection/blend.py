@@ -9,8 +9,8 @@ from typing import ClassVar
 import numpy as np
 
 from ..aliases import Array, Values
-from ..cosmology.interpolation import cubic_weights
 from ..errors import InputError, UnphysicalError
+from ..numerics.interpolation import cubic_weights
 from ..options import number
 from .base import MassRange, Selection
 from .cells import Edges

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from ..aliases import Array
-from ..cosmology.interpolation import cubic_stencil
 from ..errors import InputError
+from ..numerics.interpolation import cubic_stencil
 from ..selection.cells import Edges
 
 _CELL_WIDTH = 0.05  # in ln richness, and in ln(z + offset)

@@ -1,0 +1,155 @@
+"""Gaussian-process regression of many smooth outputs on a few coordinates.
+
+Equations are those of Rasmussen & Williams (2006), Gaussian Processes for Machine Learning.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import blas, cho_solve, cholesky, lapack
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
+
+from ..aliases import Array
+
+# The smallest noise variance, relative to the kernel's, that keeps a Cholesky factor sound.
+_LEAST_NOISE = 1e-13
+# Principal components are dropped while the rms error that this causes in any run is below this.
+_NEGLIGIBLE = 0.01
+
+
+def _kernel(first: Array, second: Array) -> Array:
+    return np.exp(-0.5 * cdist(first, second, "sqeuclidean"))
+
+
+def _with_constant(x: Array) -> Array:
+    return np.concatenate([np.ones((len(x), 1)), x], axis=1)
+
+
+def _factor(kernel: Array, noise: float) -> Array:
+    return cholesky(kernel + noise * np.eye(len(kernel)), lower=True, check_finite=False)
+
+
+def _negative_evidence(settings: Array, x: Array, y: Array) -> tuple[float, Array]:
+    """Eq. 5.8 and its gradient, Eq. 5.9, per output and with one amplitude profiled out.
+
+    `settings` holds the logarithms of the length scales and then that of the noise variance.
+    """
+    scaled, noise = x / np.exp(settings[:-1]), np.exp(settings[-1])
+    kernel = _kernel(scaled, scaled)
+    factor = _factor(kernel, noise)
+    weights = cho_solve((factor, True), y, check_finite=False)
+    misfit = np.sum(weights * y) + 1e-30
+    lower_inverse = lapack.dpotri(factor, lower=True)[0]
+    slope = lower_inverse + np.tril(lower_inverse, -1).T - len(x) / misfit * weights @ weights.T
+    by_pair = slope * kernel
+    by_length = by_pair.sum(axis=0) @ scaled**2 - np.sum(scaled * (by_pair @ scaled), axis=0)
+    value = 0.5 * len(x) * np.log(misfit) + np.log(np.diag(factor)).sum()
+    return value / len(x), np.append(by_length, 0.5 * noise * np.trace(slope)) / len(x)
+
+
+def smooth_settings(coordinates: int, noise: float) -> Array:
+    """Long length scales, from which to start a fit."""
+    return np.log(np.append(np.full(coordinates, 6.0), noise))
+
+
+@dataclass(frozen=True)
+class Process:
+    """A linear trend plus a squared-exponential process with one length scale per coordinate.
+
+    The outputs share the kernel, so they should be given in units of their tolerances.
+    """
+
+    centre: Array  # (coordinates,)
+    lengths: Array  # (coordinates,)
+    nodes: Array  # (runs, coordinates): the training points in units of `lengths`
+    weights: Array  # (runs, components)
+    trend: Array  # (1 + coordinates, components)
+    mean: Array  # (outputs,)
+    components: Array  # (components, outputs)
+    whitening: Array  # (runs, runs): inverse Cholesky factor of the kernel matrix
+    settings: Array  # as in `_negative_evidence`; seeds the next fit
+
+    @classmethod
+    def fit(cls, x: Array, y: Array, start: Array | None = None) -> "Process":
+        """Fit outputs `y` (runs, outputs) at coordinates `x` (runs, coordinates)."""
+        centre, spread = x.mean(axis=0), x.std(axis=0) + 1e-30
+        x, mean = (x - centre) / spread, y.mean(axis=0)
+        scores, sizes, components = np.linalg.svd(y - mean, full_matrices=False)
+        scores = scores * sizes
+        remainder = np.cumsum(scores[:, ::-1] ** 2, axis=1).max(axis=0) / y.shape[1]
+        kept = max(1, np.count_nonzero(remainder > _NEGLIGIBLE**2))
+        scores = scores[:, :kept]
+        # Coordinates may be nearly redundant, and the trend must not exploit that.
+        trend = np.linalg.lstsq(_with_constant(x), scores, rcond=1e-4)[0]
+        scores = scores - _with_constant(x) @ trend
+        limits = [(np.log(0.3), np.log(3e3))] * x.shape[1] + [(np.log(_LEAST_NOISE), np.log(1e-2))]
+        settings = minimize(
+            _negative_evidence,
+            smooth_settings(x.shape[1], 1e-9) if start is None else start,
+            (x, scores),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=limits,
+            options={"maxfun": 40, "ftol": 1e-4},
+        ).x
+        lengths = np.exp(settings[:-1])
+        factor = _factor(_kernel(x / lengths, x / lengths), np.exp(settings[-1]))
+        return cls(
+            centre=centre,
+            lengths=lengths * spread,
+            nodes=x / lengths,
+            weights=np.ascontiguousarray(cho_solve((factor, True), scores)),
+            trend=trend * np.append(1.0, lengths)[:, None],
+            mean=mean,
+            components=components[:kept].copy(),
+            whitening=np.asfortranarray(lapack.dtrtri(factor, lower=True)[0]),
+            settings=settings,
+        )
+
+    def scaled(self, x: Array) -> Array:
+        """Coordinates (points, coordinates) in units of the length scales."""
+        return (x - self.centre) / self.lengths
+
+    def similarity(self, scaled: Array) -> Array:
+        """The kernel between `scaled` points and the training points: (points, runs)."""
+        return _kernel(scaled, self.nodes)
+
+    def predict(self, scaled: Array, similarity: Array) -> Array:
+        """The outputs at each point: (points, outputs)."""
+        scores = similarity @ self.weights + self.trend[0] + scaled @ self.trend[1:]
+        return scores @ self.components + self.mean
+
+    def _whiten(self, similarity: Array) -> Array:
+        if len(similarity) == 1:  # a chain's step: the triangular product reads half the matrix
+            return blas.dtrmv(self.whitening, similarity[0], lower=True)[None]
+        return similarity @ self.whitening.T
+
+    def variance(self, similarity: Array) -> Array:
+        """Eq. 2.26 with the noise: small among the training points, 1 far from them."""
+        whitened = self._whiten(similarity)
+        explained = np.einsum("ij,ij->i", whitened, whitened)
+        return np.maximum(1 - explained, 0) + np.exp(self.settings[-1])
+
+    def left_out(self) -> tuple[Array, Array]:
+        """Eq. 5.12: each run's predicted outputs and their variance, had it been left out."""
+        variance = 1 / np.sum(self.whitening**2, axis=0)
+        fitted = self.predict(self.nodes, self.similarity(self.nodes))
+        excess = self.weights * (variance - np.exp(self.settings[-1]))[:, None]
+        return fitted - excess @ self.components, variance
+
+    def most_informative(self, scaled: Array, importance: Array, count: int) -> list[int]:
+        """Pick points one by one where `importance` times the remaining variance is largest."""
+        similarity = self.similarity(scaled)
+        whitened, variance = self._whiten(similarity), self.variance(similarity)
+        updates = np.zeros((len(scaled), count))
+        chosen: list[int] = []
+        for step in range(min(count, len(scaled))):
+            merit = importance * variance
+            merit[chosen] = -np.inf
+            best = int(np.argmax(merit))
+            chosen.append(best)
+            covariance = _kernel(scaled, scaled[[best]])[:, 0] - whitened @ whitened[best]
+            updates[:, step] = (covariance - updates @ updates[best]) / np.sqrt(variance[best])
+            variance = np.maximum(variance - updates[:, step] ** 2, np.exp(self.settings[-1]))
+        return chosen

@@ -1,0 +1,230 @@
+"""The mean lensing profile of the clusters in each bin.
+
+DeltaSigma is linear in the density, so halos are stacked in three dimensions and each stack is
+projected once. The reduced shear is not, and takes the same steps halo by halo.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ...aliases import Array, Values
+from ...errors import UnphysicalError
+from ...halos.concentration import Concentration
+from ...halos.profiles import TwoHalo, nfw_density
+from ...survey.grids import HaloTable, RedshiftGrid
+from ...survey.sums import BinSums
+from .geometry import Distances, Sources, ratio, two_planes, unit_density, unit_length
+from .projection import Projection
+from .systematics import BrokenPowerLaw, Miscentring
+
+PC2_PER_MPC2 = 1e12
+# Lensing is no longer weak in the cores of the rarest halos; this keeps their pole out of the sum.
+_LARGEST_CONVERGENCE = 0.8
+
+
+class Lenses(NamedTuple):
+    """The halos to be stacked: some masses of a table, and their number in each richness bin."""
+
+    table: HaloTable
+    masses: slice
+    number: Array  #: (richness, z, mass)
+    richness: Array  #: the mean, which sets the scale of miscentring, (richness,)
+    distances: Distances | None = None  #: the true ones, out to the sources if there are any
+
+
+class _Tabulated(NamedTuple):
+    """What depends on the cosmology alone, at a table's redshifts."""
+
+    radius: Array  #: the projection's radii in true physical Mpc, (z, r)
+    column: Array  #: the true Mpc in a unit of measured radius, over pc^2 per Mpc^2, (z, 1, 1)
+    length_h: Array  #: the physical Mpc/h that the measurement took a unit of radius for, (z,)
+    mean_density: Array  #: (z, 1, 1)
+    halo_radius: Array  #: (z, mass)
+    concentration: Array  #: (z, mass)
+    surroundings: Array | None  #: (z, 1, r)
+    planes: tuple[Array, Array] | None  #: see `two_planes`
+
+
+class Pairs(NamedTuple):
+    """Lens-source pairs at each of a grid's quadrature points."""
+
+    weight: Array  #: of one cluster in the stack
+    solid_angle: Array  #: steradians per square unit of measured radius
+    information: Array  #: the inverse variance of the signal per source, for unit shape noise
+    source_weight: Array  #: measured signal per unit shear of each slice of sources, (z, slices)
+
+
+@dataclass(frozen=True, eq=False)
+class StackedLensing:
+    """How profiles were measured, and their model.
+
+    Radii and DeltaSigma are in `units` of the `assumed` cosmology, or else of the true one.
+    """
+
+    inner: Array
+    outer: Array
+    units: str
+    concentration: Concentration
+    richness: Array  #: the mean of each bin
+    reduced_shear: bool = False
+    two_halo: TwoHalo | None = None
+    miscentring: Miscentring | None = None
+    selection_bias: BrokenPowerLaw | None = None
+    calibration: bool = False
+    boost: Array | None = None  #: (z bins, richness bins, annuli)
+    sources: Sources | None = None
+    assumed: Distances | None = None
+    weight_by_pairs: bool = False
+    per_mpc2: bool = False  #: whether DeltaSigma is per Mpc^2, and not per pc^2
+    accuracy: float = 1.0
+
+    @cached_property
+    def projection(self) -> Projection:
+        # NFW alone is smooth; the two-halo term brings the baryon peak, and perhaps a kink.
+        step = (0.1 if self.two_halo else 0.4) / self.accuracy
+        return Projection.onto(self.inner, self.outer, step)
+
+    def lenses(self, sums: BinSums, distances: Distances | None) -> Lenses:
+        richness = self.richness
+        if sums.cells is not None:
+            edges = sums.grid.survey.richness_edges
+            richness = richness[np.searchsorted(edges[1:-1], sums.cells.edges[:-1], side="right")]
+        return Lenses(sums.table, sums.masses, sums.mass_weights(), richness, distances)
+
+    def signal(self, values: Values, sums: BinSums, distances: Distances | None) -> Array:
+        """The measured profiles, (z bins, richness bins, annuli)."""
+        lenses = self.lenses(sums, distances)
+        response = self.response(sums.grid, sums.halos.cosmology.h, distances)
+        kernel, total = sums.kernel, sums.counts
+        if self.sources is not None and distances is not None:
+            kernel = kernel * self.pairs(sums.grid, self.assumed or distances).weight
+            total = sums.total_of_node_sums(lenses.number.sum(2)[None], kernel)[0]
+        stacks = self.stacks(values, lenses).transpose(2, 0, 1)
+        signal = ratio(sums.total_of_node_sums(stacks, kernel * response), total)
+        signal = signal.transpose(1, 2, 0) * self.distortion(values)
+        if not np.isfinite(signal.sum()):
+            raise UnphysicalError("The lensing signal is not finite.")
+        return signal
+
+    def distortion(self, values: Values) -> Array | float:
+        """The factor on the signal from the calibration and from dilution by member galaxies."""
+        calibration = values["lensing_calibration"] if self.calibration else 1.0
+        return calibration if self.boost is None else calibration / self.boost
+
+    def stacks(self, values: Values, lenses: Lenses) -> Array:
+        """`each_halo`, summed over mass: (richness, z, annuli)."""
+        if self.reduced_shear:
+            return (lenses.number[:, :, None] @ self.each_halo(values, lenses))[:, :, 0]
+        tabulated = self._tabulate(lenses.table, lenses.distances)
+        density = lenses.number.transpose(1, 0, 2) @ self._density(values, lenses, tabulated)
+        stacked = density.transpose(1, 0, 2)[:, :, None]
+        return self._observe(values, stacked, lenses, tabulated)[:, :, 0]
+
+    def each_halo(self, values: Values, lenses: Lenses) -> Array:
+        """True DeltaSigma in physical Msun/pc^2, over 1 - kappa for the reduced shear.
+
+        The shape is (richness or 1, z, mass, annuli).
+        """
+        tabulated = self._tabulate(lenses.table, lenses.distances)
+        density = self._density(values, lenses, tabulated)
+        return self._observe(values, density[None], lenses, tabulated)
+
+    def _density(self, values: Values, lenses: Lenses, tabulated: _Tabulated) -> Array:
+        table, masses = lenses.table, lenses.masses
+        mass = table.peaks.mass[masses]
+        sampled = self.concentration.sampled(values, table.peaks.z[:, 0], mass)
+        concentration = tabulated.concentration[:, masses] * sampled
+        density = nfw_density(
+            tabulated.radius, mass, concentration, tabulated.halo_radius[:, masses]
+        )
+        if self.two_halo is None or tabulated.surroundings is None:
+            return density
+        around = table.bias[:, masses, None] * tabulated.surroundings
+        return self.two_halo.combine(density, around, tabulated.mean_density)
+
+    def _observe(
+        self, values: Values, density: Array, lenses: Lenses, tabulated: _Tabulated
+    ) -> Array:
+        """From (richness or 1, z, any, r) to (richness or 1, z, any, annuli)."""
+        projection = self.projection
+        transform = _times(density * tabulated.column, projection.to_fourier)
+        signal = self._project(transform, tabulated)
+        if self.miscentring is not None:
+            fraction, scale_h = self.miscentring.offsets(values, lenses.richness)
+            scale = np.divide.outer(scale_h, tabulated.length_h)[:, :, None, None]
+            smoothed = transform * self.miscentring.smoothing(scale * projection.wavenumber)
+            signal = (1 - fraction) * signal + fraction * self._project(smoothed, tabulated)
+        if self.selection_bias is not None:
+            comoving_h = tabulated.length_h[:, None] * (1 + lenses.table.peaks.z)
+            signal *= self.selection_bias.factor(values, comoving_h * projection.points)[:, None]
+        return _times(signal, projection.to_annuli)
+
+    def _project(self, transform: Array, tabulated: _Tabulated) -> Array:
+        excess = _times(transform, self.projection.to_excess)
+        if tabulated.planes is None:
+            return excess
+        surface = _times(transform, self.projection.to_surface)
+        return excess * sum(
+            share[:, None, None]
+            / (1 - np.minimum(plane[:, None, None] * surface, _LARGEST_CONVERGENCE))
+            for plane, share in zip(*tabulated.planes, strict=True)
+        )
+
+    # The caches are keyed by the identity of immutable objects, which they keep alive.
+    @lru_cache(maxsize=16)  # noqa: B019
+    def _tabulate(self, table: HaloTable, distances: Distances | None) -> _Tabulated:
+        peaks, cosmology = table.peaks, table.peaks.cosmology
+        z, h = peaks.z[:, 0], self.assumed.h if self.assumed else cosmology.h
+        length = unit_length(self.units, z, h)
+        length_h = length * h
+        if self.assumed and distances:  # what was measured is an angle
+            length = length * distances.angular(z) / self.assumed.angular(z)
+        radius = np.outer(length, self.projection.radius)
+        mean_density = cosmology.rho_m * (1 + peaks.z) ** 3
+        planes = None
+        if self.reduced_shear and self.sources and distances:
+            inverse_critical = distances.inverse_critical(z, self.sources.z)
+            planes = two_planes(inverse_critical, self.sources.behind(z))
+        return _Tabulated(
+            radius,
+            length[:, None, None] / PC2_PER_MPC2,
+            length_h,
+            mean_density[:, None],
+            np.cbrt(peaks.mass / (4 * np.pi / 3 * peaks.delta_mean * mean_density)),
+            self.concentration.fitted(cosmology, peaks.definition, z, peaks.mass),
+            self.two_halo.surroundings(cosmology, z, radius)[:, None] if self.two_halo else None,
+            planes,
+        )
+
+    @lru_cache(maxsize=16)  # noqa: B019
+    def response(self, grid: RedshiftGrid, true_h: float, distances: Distances | None) -> Array:
+        """The measured signal per true DeltaSigma in physical Msun/pc^2, at `grid.z`."""
+        if self.sources is None or distances is None:
+            return 1 / self._unit(grid.z, true_h)
+        true = distances.inverse_critical(grid.z, self.sources.z)
+        return np.vecdot(self.pairs(grid, self.assumed or distances).source_weight, true)
+
+    @lru_cache(maxsize=16)  # noqa: B019
+    def pairs(self, grid: RedshiftGrid, frame: Distances) -> Pairs:
+        """The pairs, as they look in the cosmology of the measurement."""
+        assert self.sources is not None
+        z, behind = grid.z, self.sources.behind(grid.z)
+        # Each pair estimates the signal as its shear over `scale`, and has the weight scale^2.
+        scale = np.ones_like(behind)
+        if not self.reduced_shear:
+            scale = frame.inverse_critical(z, self.sources.z) * self._unit(z, frame.h)[:, None]
+        information = (behind * scale**2).sum(1)
+        solid_angle = (unit_length(self.units, z, frame.h) / frame.angular(z)) ** 2
+        weight = information * solid_angle if self.weight_by_pairs else 1.0 * (information > 0)
+        return Pairs(weight, solid_angle, information, ratio(behind * scale, information[:, None]))
+
+    def _unit(self, z: Array, h: float) -> Array:
+        return unit_density(self.units, z, h) / (PC2_PER_MPC2 if self.per_mpc2 else 1)
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    """stack @ matrix as one product, which BLAS does several times faster than many small ones."""
+    return (stack.reshape(-1, len(matrix)) @ matrix).reshape(*stack.shape[:-1], -1)

@@ -1,0 +1,138 @@
+"""The mean and covariance of a data set, and what they tell about the parameters.
+
+Equations are those of Erickson, Cunha & Evrard 2011. The sample covariance S = R R^T has few
+modes, so every trace is taken in the space of the modes and no derivative of S is formed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import cho_solve
+
+from ...aliases import Array
+from ...statistics.gaussian import Gaussian, cholesky
+
+
+@dataclass(frozen=True, eq=False)
+class Slope:
+    """The derivative of `Moments` with respect to one parameter."""
+
+    mean: Array
+    response: Array
+    noise: Array | float
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """`copies` independent data vectors, such as sky cells, of covariance noise + R R^T."""
+
+    mean: Array
+    response: Array  #: R, (data, modes)
+    noise: Array  #: a matrix, or its diagonal
+    copies: int = 1
+    poisson: bool = False  #: whether the noise is Poisson's, rather than Gaussian
+    fixed: Gaussian | None = None  #: the whole of a fixed covariance, whose diagonal is `noise`
+
+    @classmethod
+    def gaussian(cls, mean: Array, errors: Gaussian) -> "Moments":
+        """With a covariance that does not depend on the parameters."""
+        return cls(mean, np.empty((len(mean), 0)), errors.variances, fixed=errors)
+
+    @property
+    def noise_variance(self) -> Array:
+        return self.noise if self.noise.ndim == 1 else self.noise.diagonal()
+
+    @cached_property
+    def _noise_factor(self) -> Array:
+        return cholesky(self.noise)
+
+    def _solve_noise(self, columns: Array) -> Array:
+        if self.fixed is not None:
+            return self.fixed.solve(columns)
+        if self.noise.ndim == 1:
+            return columns / self.noise[:, None]
+        return cho_solve((self._noise_factor, True), columns, check_finite=False)
+
+    @cached_property
+    def _woodbury(self) -> tuple[Array, Array]:
+        scaled = self._solve_noise(self.response)
+        return scaled, np.eye(scaled.shape[1]) + self.response.T @ scaled
+
+    def solve(self, columns: Array) -> Array:
+        """C^-1 columns."""
+        scaled, core = self._woodbury
+        return self._solve_noise(columns) - scaled @ np.linalg.solve(core, scaled.T @ columns)
+
+    def ln_determinant(self) -> float:
+        """Up to a constant, if the covariance is fixed."""
+        noise = self.noise if self.noise.ndim == 1 else self._noise_factor.diagonal() ** 2
+        return float(np.log(noise).sum() + np.linalg.slogdet(self._woodbury[1])[1])
+
+    def moved(self, slope: Slope, step: float) -> "Moments":
+        """The linear extrapolation."""
+        mean, response = self.mean + step * slope.mean, self.response + step * slope.response
+        noise = self.noise + step * slope.noise if np.ndim(slope.noise) else self.noise
+        return replace(self, mean=mean, response=response, noise=noise)
+
+
+def combine(weights: Sequence[float], terms: Sequence[Moments] | Sequence[Slope]) -> Slope:
+    """A weighted sum. The weights are those of a derivative, so a fixed noise drops out."""
+
+    def total(field: str) -> Array:
+        return np.tensordot(weights, [getattr(term, field) for term in terms], 1)
+
+    fixed = all(term.noise is terms[0].noise for term in terms)
+    return Slope(total("mean"), total("response"), 0.0 if fixed else total("noise"))
+
+
+def information(moments: Moments, slopes: Sequence[Slope]) -> tuple[Array, Array]:
+    """The two terms of Eq. 14: from the mean, and from the sample covariance."""
+    means = np.array([slope.mean for slope in slopes])
+    responses = np.array([slope.response for slope in slopes])
+    solved = np.array([moments.solve(slope.response) for slope in slopes])
+    # With S,a = U_a R^T + R U_a^T, half the trace is tr(A_a A_b) + tr(G U_a^T C^-1 U_b),
+    # where A_a = R^T C^-1 U_a and G = R^T C^-1 R.
+    mixed = moments.response.T @ solved
+    gram = moments.response.T @ moments.solve(moments.response)
+    second = np.tensordot(mixed, mixed.mT, ((1, 2), (1, 2)))
+    second += np.tensordot(responses @ gram, solved, ((1, 2), (1, 2)))
+    first = means @ moments.solve(means.T)
+    return moments.copies * (first + first.T) / 2, moments.copies * (second + second.T) / 2
+
+
+def pull(moments: Moments, slopes: Sequence[Slope], true: Moments) -> Array:
+    """The bracket of Eq. 15: how the true sky pulls on each parameter."""
+    residual = moments.solve((true.mean - moments.mean)[:, None])[:, 0]
+    solved = moments.solve(moments.response)
+    excess = true.response @ (true.response.T @ solved)
+    excess = moments.solve(excess - moments.response @ (moments.response.T @ solved))
+    pulls = [slope.mean @ residual + np.vdot(slope.response, excess) for slope in slopes]
+    return moments.copies * np.array(pulls)
+
+
+def _deviance_residual(mean: Array, true: Array) -> Array:
+    """Its square over `true` is the Poisson deviance; to first order it is true - mean."""
+    x = np.log(np.maximum(mean, 1e-300) / true)
+    half = np.where(np.abs(x) < 1e-4, x**2 / 2 * (1 + x / 3), np.expm1(x) - x)
+    return -np.sign(x) * true * np.sqrt(2 * half)
+
+
+def divergence(moments: Moments, true: Moments) -> float:
+    """-2 ln L averaged over the true sky's data, less what the true model itself gives.
+
+    It is exact for Gaussian data and for Poisson counts. For Poisson counts on a fluctuating
+    background, the modes are taken to second order.
+    """
+    residual = true.mean - moments.mean
+    if moments.poisson:
+        residual = _deviance_residual(moments.mean, true.mean)
+        moments = replace(moments, noise=true.noise)
+    columns = np.column_stack([residual, true.response])
+    value = np.vdot(columns, moments.solve(columns))
+    value -= np.vdot(moments.response, moments.solve(moments.response))
+    if moments.noise is not true.noise:
+        change = true.noise - moments.noise
+        value += moments.solve(np.diag(change) if change.ndim == 1 else change).trace()
+    return moments.copies * float(value + moments.ln_determinant() - true.ln_determinant())

@@ -1,0 +1,214 @@
+"""From a Cobaya input to a cluster likelihood at one point."""
+
+import inspect
+import logging
+import math
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from cobaya.component import get_component_class
+from cobaya.input import update_info
+from cobaya.likelihood import Likelihood
+from cobaya.log import LoggedError
+from cobaya.model import Model, get_model
+from cobaya.tools import deepcopy_where_possible, get_external_function
+from cobaya.yaml import InputSyntaxError, yaml_load_file
+
+from ..chains import without_records
+from ..components.cluster_counts import ClusterCounts
+from ..components.fast_camb import OWN_OPTIONS, FastCAMB, exact
+from ..errors import InputError, UnphysicalError
+from ..options import number, unknown
+
+Source: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | Model
+Params = Mapping[str, float] | None
+
+_MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "auto_params", "debug")
+
+
+def load_input(source: Source) -> dict[str, Any]:
+    """A private copy of the input."""
+    if isinstance(source, Model):
+        return without_records(source.info())
+    if isinstance(source, Mapping):
+        return deepcopy_where_possible(source)
+    if not Path(source).is_file():
+        raise InputError(f"There is no input file {Path(source).resolve()}.")
+    try:
+        info = yaml_load_file(os.fspath(source))
+    except InputSyntaxError as error:
+        raise InputError(
+            f"{str(error).splitlines()[0].rstrip(':')}: this is not valid YAML."
+        ) from error
+    except UnicodeDecodeError:
+        info = None
+    if not (isinstance(info, Mapping) and info):
+        raise InputError(f"{source} is not a Cobaya input: it needs `likelihood` and `params`.")
+    return dict(info)
+
+
+def _components(info: Mapping[str, Any], kind: str, base: type) -> list[str]:
+    """The names in a block of the input whose class derives from `base`."""
+    block = info.get(kind) or {}
+    if not isinstance(block, Mapping):
+        raise InputError(f"`{kind}` must map the names of components to their options.")
+    found = []
+    for name, options in block.items():
+        cls = options.get("external") if isinstance(options, Mapping) else options
+        if cls is None:
+            path, class_name = ((options or {}).get(key) for key in ("python_path", "class"))
+            cls = get_component_class(name, kind, path, class_name, logger=logging.getLogger(kind))
+        if isinstance(cls, type) and issubclass(cls, base):
+            found.append(name)
+    return found
+
+
+def with_plain_camb(info: Mapping[str, Any]) -> dict[str, Any]:
+    """The input with `camb` in place of FastCAMB."""
+    theory = dict(info.get("theory") or {})
+    for name in _components(info, "theory", FastCAMB):
+        options = theory.pop(name)
+        options = options if isinstance(options, Mapping) else {}
+        dropped = (*OWN_OPTIONS, "class", "external", "speed", "version")
+        theory["camb"] = {key: value for key, value in options.items() if key not in dropped}
+    return {**info, "theory": theory}
+
+
+def _forget_if_absent(options: dict[str, Any], key: str) -> bool:
+    """Drop a file that does not exist, since a mock may be about to write it."""
+    file = options[key].get("file") if isinstance(options.get(key), Mapping) else options.get(key)
+    if not isinstance(file, str) or file == "sacc" or Path(file).expanduser().exists():
+        return False
+    logging.getLogger("input").warning(
+        "Going on without `%s`: there is no file %s.", key, Path(file).expanduser().absolute()
+    )
+    options[key] = None
+    return True
+
+
+def _declared_inputs(options: Mapping[str, Any], names: Iterable[str]) -> set[str]:
+    """Those of `names` that a likelihood, given its full options, is known to take."""
+    declared = {*(options.get("params") or ()), *(options.get("input_params") or ())}
+    if (function := options.get("external")) and not isinstance(function, type | Likelihood):
+        declared.update(inspect.signature(get_external_function(function)).parameters)
+    prefix = options.get("input_params_prefix")
+    return {name for name in names if name in declared or (prefix and name.startswith(prefix))}
+
+
+def _without_other_likelihoods(info: dict[str, Any], clusters: list[str]) -> dict[str, Any]:
+    """A stand-in takes their parameters and no others, so that Cobaya still finds misspellings."""
+    full = update_info(info)
+    params = {
+        name: each
+        for name, each in full["params"].items()
+        if "value" in each or not each.get("derived")
+    }
+    inputs = [name for name, each in params.items() if not each.get("drop")]
+    others = [options for name, options in full["likelihood"].items() if name not in clusters]
+    taken = sorted(set().union(*(_declared_inputs(options, inputs) for options in others)))
+    likelihoods = {name: info["likelihood"][name] for name in clusters}
+    if taken:
+        likelihoods["others"] = {"external": f"lambda {', '.join(taken)}: 0"}
+    return {**info, "likelihood": likelihoods, "params": params, "prior": {}}
+
+
+def build_model(info: Mapping[str, Any], *, only_clusters: bool = False) -> Model:
+    """A quiet model of an input, which needs no data file that a mock is yet to write."""
+    info = {block: deepcopy_where_possible(info[block]) for block in _MODEL_BLOCKS if block in info}
+    info.setdefault("debug", logging.WARNING)
+    clusters = _components(info, "likelihood", ClusterCounts)
+    if not clusters:
+        raise InputError("The input has no cobaya_clusters.ClusterCounts among its likelihoods.")
+    for options in (info["likelihood"][name] for name in clusters):
+        if isinstance(options, dict):
+            for option in ("counts", "catalog"):
+                _forget_if_absent(options, option)
+            for settings in map(options.get, ("mean_masses", "lensing")):
+                if isinstance(settings, dict) and _forget_if_absent(settings, "data"):
+                    _forget_if_absent(settings, "covariance")
+    if not only_clusters or len(clusters) == len(info["likelihood"]):
+        return get_model(info)
+    try:
+        return get_model(_without_other_likelihoods(info, clusters))
+    except LoggedError:
+        # A likelihood can also ask for parameters as it runs, and then only it can take them.
+        with suppress(LoggedError):
+            return get_model(info)
+        raise
+
+
+def reference_point(model: Model, params: Params = None) -> dict[str, float]:
+    """The sampled parameters: as given, or else the centre of their `ref` or of their prior."""
+    point = {}
+    sampled = model.parameterization.sampled_params()
+    for name, ref, prior in zip(sampled, model.prior.ref_pdf, model.prior.pdf, strict=True):
+        if isinstance(ref, Real) and not math.isnan(ref):
+            point[name] = float(ref)
+        else:
+            point[name] = float((ref if hasattr(ref, "median") else prior).median())
+    return point | {name: value for name, value in (params or {}).items() if name in sampled}
+
+
+def prepare(
+    source: Source, params: Params = None, *, only_clusters: bool = True
+) -> tuple[Model, dict[str, float]]:
+    """A model and a point in it. `params` may set fixed parameters as well as sampled ones.
+
+    An input is run on plain CAMB, and by default without its other likelihoods.
+    """
+    given = {name: number(name, value) for name, value in (params or {}).items()}
+    if isinstance(source, Model):
+        model = source
+    else:
+        model = build_model(with_plain_camb(load_input(source)), only_clusters=only_clusters)
+    fixed = model.parameterization.constant_params()
+    settable = [*model.parameterization.sampled_params(), *fixed]
+    for name in given:
+        if name not in settable:
+            raise unknown("fixed or sampled parameter", name, settable)
+    if changed := {
+        name: given[name] for name in fixed if given.get(name, fixed[name]) != fixed[name]
+    }:
+        info = with_plain_camb(load_input(model))
+        for name, value in changed.items():
+            info["params"][name]["value"] = value
+        model = build_model(info)
+    return model, reference_point(model, given)
+
+
+def cluster_likelihood(model: Model, name: str | None = None) -> ClusterCounts:
+    """The cluster likelihood of this name, or the only one."""
+    found = {key: each for key, each in model.likelihood.items() if isinstance(each, ClusterCounts)}
+    if name is None and len(found) != 1:
+        raise InputError(
+            f"The model has {len(found)} cluster likelihoods. "
+            f"Choose with `likelihood` (--likelihood) one of: {', '.join(found) or 'none'}."
+        )
+    if name is not None and name not in found:
+        raise unknown("cluster likelihood", name, found)
+    return found[name or next(iter(found))]
+
+
+def move_to(model: Model, point: Mapping[str, float]) -> None:
+    """Run the theories at `point`, so that each cluster likelihood's `current()` is there.
+
+    It needs no data, and does not train FastCAMB.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(exact(model))
+        for likelihood in model.likelihood.values():
+            if isinstance(likelihood, ClusterCounts):
+                stack.enter_context(likelihood.skipping_data())
+        loglikes = model.loglikes(point, as_dict=True, return_derived=False)
+    if any(
+        isinstance(model.likelihood[name], ClusterCounts) and logp != 0
+        for name, logp in loglikes.items()
+    ):
+        raise UnphysicalError(
+            "The cosmology cannot be computed at these parameter values. "
+            "Set `stop_at_error: true` for the Boltzmann code to see why."
+        )
