@@ -1,7 +1,7 @@
 """Cluster catalogues, and their counts in redshift and richness bins."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +29,9 @@ class CatalogOptions:
     """The settings of the `catalog` option."""
 
     file: str
-    z_column: str | None = None
-    richness_column: str | None = None
-    cell_column: str = "cell"
+    z_column: str | int | None = None
+    richness_column: str | int | None = None
+    cell_column: str | int = "cell"
     hdu: int | str | None = None
     skip_invalid: bool = False
 
@@ -57,13 +57,34 @@ class Binned:
 
 @dataclass(frozen=True)
 class Catalog:
-    """Observed redshifts and richnesses in the file's own precision; cells count from 0."""
+    """Observed redshifts and richnesses in the file's own precision; cells count from 0.
+
+    `columns` holds further columns as floats, NaN where a cell is empty, under the name or number
+    that they were asked for by. `rows` is each cluster's data row in the file, counted from 1.
+    """
 
     z: Array
     richness: Array
     cell: Array | None = None
     cells: int | None = None
     skipped: int = 0
+    columns: Mapping[str | int, Array] = field(default_factory=dict)
+    rows: Array = field(default_factory=lambda: np.empty(0, np.int32))
+
+    def __post_init__(self) -> None:
+        if not len(self.rows):
+            object.__setattr__(self, "rows", np.arange(1, len(self.z) + 1, dtype=np.int32))
+
+    def take(self, keep: Array) -> "Catalog":
+        """The clusters that a boolean mask or an array of indices picks."""
+        return replace(
+            self,
+            z=self.z[keep],
+            richness=self.richness[keep],
+            cell=None if self.cell is None else self.cell[keep],
+            columns={name: values[keep] for name, values in self.columns.items()},
+            rows=self.rows[keep],
+        )
 
     def bin(self, z_edges: Sequence[float], richness_edges: Sequence[float]) -> Binned:
         """Count the rows in each bin: lower edge in, upper edge out."""
@@ -95,9 +116,10 @@ class Catalog:
         richness_bin = _edges_below(self.richness, richness_edges)
         keep = (z_bin % len(z_edges) > 0) & (richness_bin % len(richness_edges) > 0)
         # Widening can move a value that was on the lowest edge to just below it.
-        z = np.maximum(self.z[keep].astype(float), z_edges[0])
-        richness = np.maximum(self.richness[keep].astype(float), richness_edges[0])
-        return Catalog(z, richness, None if self.cell is None else self.cell[keep], self.cells)
+        kept = self.take(keep)
+        z = np.maximum(kept.z.astype(float), z_edges[0])
+        richness = np.maximum(kept.richness.astype(float), richness_edges[0])
+        return replace(kept, z=z, richness=richness, skipped=0)
 
 
 def _edges_below(values: Array, edges: Sequence[float]) -> Array:
@@ -110,38 +132,38 @@ def _edges_below(values: Array, edges: Sequence[float]) -> Array:
     return below
 
 
-def read_catalog(source: FilePath | Mapping[str, Any], cells: int | None = None) -> Catalog:
+def read_catalog(
+    source: FilePath | Mapping[str, Any],
+    cells: int | None = None,
+    columns: Sequence[str | int] = (),
+) -> Catalog:
     """Read the `catalog` option: a file, or a mapping of `CatalogOptions`.
 
-    With `cells`, each row also needs the number of its sky cell.
+    With `cells`, each row also needs the number of its sky cell. `columns` are further columns to
+    keep, each a name or a position counted from 1.
     """
     settings = source if isinstance(source, Mapping) else {"file": source}
     options = build("catalog", settings, CatalogOptions)
     table = read_table(options.file, "catalog", hdu=options.hdu)
-    z_index = table.index(_names(options.z_column, Z_NAMES), "catalog: z_column")
-    richness_index = table.index(
-        _names(options.richness_column, RICHNESS_NAMES), "catalog: richness_column"
+    z_index = table.chosen(options.z_column, "catalog: z_column", Z_NAMES)
+    richness_index = table.chosen(
+        options.richness_column, "catalog: richness_column", RICHNESS_NAMES
     )
     if z_index == richness_index:
         raise table.error("`z_column` and `richness_column` name the same column.")
     z, richness = (_native(table.raw_numbers(index)) for index in (z_index, richness_index))
     cell = None
     if cells:
-        cell = cell_numbers(table, table.index(options.cell_column, "catalog: cell_column"), cells)
+        cell = cell_numbers(table, table.chosen(options.cell_column, "catalog: cell_column"), cells)
 
     bad_z = _invalid(table, z_index, z, "redshift", options, _MAX_REDSHIFT)
     bad_richness = _invalid(
         table, richness_index, richness, "richness", options, _MAX_RICHNESS, _RICHNESS_SENTINELS
     )
     bad = np.union1d(bad_z, bad_richness)
-    if bad.size:
-        z, richness = np.delete(z, bad), np.delete(richness, bad)
-        cell = None if cell is None else np.delete(cell, bad)
-    return Catalog(z, richness, cell, cells, bad.size)
-
-
-def _names(chosen: str | None, usual: Sequence[str]) -> str | Sequence[str]:
-    return usual if chosen is None else str(chosen)
+    further = {name: table.raw_numbers(table.chosen(name)).astype(float) for name in columns}
+    catalog = Catalog(z, richness, cell, cells, bad.size, further)
+    return catalog.take(np.delete(np.arange(len(z)), bad.astype(int))) if bad.size else catalog
 
 
 def _native(values: Array) -> Array:

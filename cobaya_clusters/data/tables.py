@@ -77,6 +77,20 @@ class DataTable:
         remedy = f" Name the right one with `{option}`." if option else ""
         raise self.error(f"no column {wanted}. The columns are: {', '.join(self.names)}.{remedy}")
 
+    def chosen(self, setting: Any, option: str | None = None, usual: Names = ()) -> int:
+        """The index of the column that a user chose by name, or by position counted from 1.
+
+        If `setting` is None, it is the column with one of the `usual` names.
+        """
+        if isinstance(setting, int | np.integer) and not isinstance(setting, bool):
+            if not 1 <= setting <= len(self.columns):
+                raise self.error(
+                    f"there is no column {setting}{f' (`{option}`)' if option else ''}. "
+                    f"Positions run from 1 to {len(self.columns)}."
+                )
+            return int(setting) - 1
+        return self.index(usual if setting is None else str(setting), option)
+
     def locate(self, *columns: Names) -> list[int]:
         """The positions of these columns: by name, or in this order if the file has no header."""
         if self.layout is not None and self.layout.names_are_comment:

@@ -260,3 +260,13 @@ def test_oversized_tables_are_refused_unread(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="has 3 rows; the limit is 2"):
         tables.read_table(tables.write_table(tmp_path / "a.fits", {"z": [1, 2, 3]}))
+
+
+def test_further_columns_stay_with_their_clusters(saved):
+    file = saved("z,lambda,wl,x\n0.1,25,1,5\n-99,25,2,6\n0.3,25,,7\n0.4,31,4,8\n")
+    catalog = read_catalog({"file": file, "skip_invalid": True, "z_column": 1}, columns=["WL", 4])
+    assert catalog.rows.tolist() == [1, 3, 4]
+    inside = catalog.inside(Z_EDGES, RICHNESS_EDGES)
+    assert inside.rows.tolist() == [3, 4]
+    np.testing.assert_array_equal(inside.columns["WL"], [np.nan, 4])
+    np.testing.assert_array_equal(inside.columns[4], [7, 8])
