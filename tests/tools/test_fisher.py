@@ -15,7 +15,7 @@ from scipy import stats
 
 from cobaya_clusters import InputError, fisher, predict
 from cobaya_clusters.cli import main
-from cobaya_clusters.tools.forecast.differences import Stencil, settle
+from cobaya_clusters.inference.derivatives import Stencil, settle
 from cobaya_clusters.tools.forecast.inversion import range_precisions
 from cobaya_clusters.tools.inputs import load_input
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ...aliases import Array
 from ...errors import InputError, UnphysicalError
-from .differences import RICHARDSON, Curvature, Stencil, settle
+from ...inference.derivatives import RICHARDSON, Curvature, Stencil, settle
 from .evaluation import Evaluation, Evaluator, Key
 from .moments import Slope, combine, information
 

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ...aliases import Array
 from ...errors import UnphysicalError
-from .differences import gradient
+from ...inference.derivatives import gradient
 from .evaluation import Evaluation, Key
 from .expansion import Expansion
 from .inversion import scaled_modes

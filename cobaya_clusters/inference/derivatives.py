@@ -7,8 +7,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ...aliases import Array
-from ...errors import UnphysicalError
+from ..aliases import Array
+from ..errors import UnphysicalError
 
 #: Weights that cancel the h^2 error of estimates with the steps h and 2 h.
 RICHARDSON = (4 / 3, -1 / 3)
