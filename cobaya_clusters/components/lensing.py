@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,14 @@ import numpy as np
 from cobaya.log import get_logger
 
 from ..aliases import Array, Values
+from ..cosmology.distances import Distances
 from ..cosmology.linear import LinearCosmology
 from ..data.lensing_measurement import SACC_TYPES, read_measurement
 from ..data.lensing_tables import write_profiles
-from ..errors import InputError, UnphysicalError
+from ..errors import InputError
 from ..halos.definitions import MassDefinition
 from ..probes.lensing import noise as lensing_noise
-from ..probes.lensing.geometry import UNITS, Distances, distance_redshifts
+from ..probes.lensing.geometry import UNITS
 from ..probes.lensing.settings import LensingSettings
 from ..statistics.gaussian import Gaussian
 from ..survey.model import ClusterModel
@@ -25,7 +25,6 @@ from .counts_data import CountsData
 from .observable import Observable
 
 _WEAK_LENSING_RADIUS = 0.15
-_DISTANCES = ("comoving_radial_distance", "angular_diameter_distance")
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,11 +93,6 @@ class Lensing(Observable):
                 kept.inner[0],
             )
 
-        self._z = np.empty(0)
-        if self.model.sources is not None:
-            top = max(self.model.sources.edges[-1], clusters.z_max)
-            self._z = distance_redshifts(top)
-
     def _gaussian(self, blocks: Array) -> Gaussian:
         pairs = zip(blocks, self.used.reshape(len(blocks), -1), strict=True)
         return Gaussian(*(block[np.ix_(used, used)] for block, used in pairs if used.any()))
@@ -132,25 +126,22 @@ class Lensing(Observable):
             )
 
     def requirements(self) -> dict[str, Any]:
-        return {name: {"z": self._z.tolist()} for name in _DISTANCES if self._z.size}
+        sources, two_halo = self.model.sources, self.model.two_halo
+        noise = self.errors is None and self._noise is not None
+        nonlinear = noise or bool(two_halo and two_halo.nonlinear)
+        far = sources.edges[-1] if sources else 0.0
+        return {"halo_mass_function": {"z": [0.0], "distances_to": far, "nonlinear": nonlinear}}
 
-    # Only a cosmology that is the provider's current one is ever new to this cache.
-    @lru_cache(maxsize=8)  # noqa: B019
-    def _distances(self, cosmology: LinearCosmology, provider: Any) -> Distances | None:
-        if not self._z.size:
-            return None
-        radial, angular = (getattr(provider, f"get_{name}")(self._z) for name in _DISTANCES)
-        if not (np.all(np.diff(radial) > 0) and np.all(angular[1:] > 0)):
-            raise UnphysicalError("The distances to the sources are not defined.")
-        return Distances(cosmology.h, self._z, radial, angular * (1 + self._z))
+    def _distances(self, cosmology: LinearCosmology) -> Distances | None:
+        return cosmology.distances if self.model.sources else None
 
     def predict(self, sums: BinSums, values: Values, provider: Any) -> Array:
-        distances = self._distances(sums.halos.cosmology, provider)
+        distances = self._distances(sums.halos.cosmology)
         return self.model.signal(values, sums, distances).ravel()[self.used]
 
     def errors_at(self, sums: BinSums, values: Values, provider: Any) -> Gaussian | None:
         """The given covariance; or else the model's, if the sources' density and annuli are."""
-        distances = self._distances(sums.halos.cosmology, provider)
+        distances = self._distances(sums.halos.cosmology)
         has_area = (self.model.outer > self.model.inner).all()
         if self.errors is not None or self._noise is None or distances is None or not has_area:
             return self.errors

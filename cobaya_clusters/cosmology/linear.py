@@ -1,82 +1,34 @@
-"""Distances and the linear cdm+baryon density field at any redshift. Units: Msun and Mpc."""
+"""The background and the cdm+baryon density field at any redshift. Units: Msun and Mpc."""
 
 import math
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import make_interp_spline
 
 from ..aliases import Array
-from ..errors import InputError, UnphysicalError
-from ..numerics.interpolation import cubic_weights, lobatto_nodes, polynomial_weights
+from ..errors import InputError
+from ..numerics.interpolation import cubic_weights
+from .distances import SPEED_OF_LIGHT, Distances
+from .redshifts import interpolate
+from .spectra import LN_K, LN_K_STEP
 
-SPEED_OF_LIGHT = 299792.458  # km/s
 CRITICAL_DENSITY_OVER_H2 = 2.77536627e11  # Msun/Mpc^3
 
-_LN_K_STEP, _LN_R_STEP = 0.03, 0.125
-_LN_K = np.arange(math.log(1e-5), math.log(1e3), _LN_K_STEP)
+_LN_R_STEP = 0.125
 _LN_R = np.arange(math.log(0.04), math.log(400), _LN_R_STEP)
 _GROWTH_RADIUS = int(np.searchsorted(_LN_R, math.log(30)))  # the scale of sample variance
-
-
-def redshift_nodes(z_max: float) -> Array:
-    """Where to ask the Boltzmann code, for 1e-5 by polynomial interpolation in ln(1 + z).
-
-    They are round numbers, because nearly equal redshifts make Cobaya's splines noisy.
-    """
-    top = math.log1p(max(0.5, math.ceil(z_max * 10 - 1e-9) / 10))
-    return np.expm1(lobatto_nodes(0, top, 4 + math.ceil(3.5 * top))).round(2)
-
-
-def resample_power(k: Array, z: Array, power: Array, z_nodes: Array) -> Array:
-    """ln P(z, k) at `z_nodes` and this module's wavenumbers, extended beyond the given ones."""
-    if not (np.isfinite(power).all() and power.min() > 0):
-        raise UnphysicalError("The Boltzmann code gave a spectrum that is not positive and finite.")
-    rows = np.abs(z - z_nodes[:, None]).argmin(axis=1)
-    if np.abs(z[rows] - z_nodes).max() < 1e-6:
-        ln_power = np.log(power[rows])
-    else:  # CLASS gives its own redshifts, not those requested
-        rising = np.argsort(z)
-        ln_power = make_interp_spline(z[rising], np.log(power[rising]))(z_nodes)
-    ln_k = np.log(k)
-    spline = make_interp_spline(ln_k, ln_power.T, check_finite=False)
-    first, last = np.searchsorted(_LN_K, (ln_k[0], ln_k[-1]))
-    inside = spline(np.append(_LN_K[first:last], ln_k[-1] - 0.5)).T
-    start, before_end, end = ln_power[:, :1], inside[:, -1:], ln_power[:, -1:]
-    # Far inside the horizon at equality P = k^(ns - 4) ln^2(k / k0). Matching k0 to the last half
-    # e-fold is some ten times more exact than a power law, and hardly depends on the ns assumed.
-    asymptote = 0.96 - 4
-    inverse_log = np.maximum(-2 * np.expm1((before_end - end + 0.5 * asymptote) / 2), 0)
-    beyond = _LN_K[last:] - ln_k[-1]
-    return np.hstack([
-        start + (_LN_K[:first] - ln_k[0]),
-        inside[:, :-1],
-        end + asymptote * beyond + 2 * np.log1p(inverse_log * beyond),
-    ])  # fmt: skip
 
 
 @cache
 def _top_hat_kernels() -> Array:
     """The (k, 2 R) matrix that takes P(k) to sigma^2(R) and to dsigma^2/dln R / 6."""
-    k = np.exp(_LN_K)[:, None]
+    k = np.exp(LN_K)[:, None]
     x = k * np.exp(_LN_R)
     window = np.where(x < 0.01, 1 - x**2 / 10, 3 * (np.sin(x) - x * np.cos(x)) / x**3)
-    measure = k**3 * _LN_K_STEP / (2 * np.pi**2)
+    measure = k**3 * LN_K_STEP / (2 * np.pi**2)
     return np.hstack([measure * window**2, measure * window * (np.sin(x) / x - window)])
-
-
-@lru_cache(maxsize=32)
-def _redshift_weights(node_bytes: bytes, z_bytes: bytes) -> Array:
-    """Every step of a chain asks for the same few sets of redshifts."""
-    nodes, z = np.frombuffer(node_bytes), np.frombuffer(z_bytes)
-    if z.size and not (z.min() >= 0 and z.max() <= nodes[-1] + 1e-9):
-        raise InputError(
-            f"Redshifts must lie between 0 and {nodes[-1]:g}, but they reach from {z.min():g} "
-            f"to {z.max():g}. Request the highest in `halo_mass_function: {{z: [...]}}`."
-        )
-    return polynomial_weights(np.log1p(nodes), np.log1p(z))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +42,8 @@ class LinearCosmology:
     ln_power: Array  #: from `resample_power`, (z, k)
     omega_cb: float  #: cdm and baryons today
     omega_m0: float  #: with massive neutrinos
+    ln_nonlinear_power: Array | None = None  #: likewise, if it was requested
+    far: Distances | None = None  #: if distances were requested beyond `z_nodes`
 
     @cached_property
     def h(self) -> float:
@@ -110,10 +64,13 @@ class LinearCosmology:
         return float(self.z_nodes[-1])
 
     def _interpolate(self, table: Array, z: ArrayLike) -> Array:
-        """Rows of `table` at redshifts of any shape."""
-        z = np.asarray(z, dtype=float)
-        weights = _redshift_weights(self.z_nodes.tobytes(), z.tobytes())
-        return (weights @ table).reshape(z.shape + table.shape[1:])
+        return interpolate(self.z_nodes, table, z)
+
+    @cached_property
+    def distances(self) -> Distances:
+        """Distances as far as the request's `distances_to`, and at least to `z_max`."""
+        nodes = self.z_nodes, self.comoving_nodes, self.transverse_nodes
+        return self.far or Distances(self.h, *nodes)
 
     @cached_property
     def _ln_background(self) -> Array:
@@ -148,8 +105,20 @@ class LinearCosmology:
 
     def power(self, k: Array, z: ArrayLike) -> Array:
         """The linear cdm+baryon spectrum, (z, k); zero outside 1e-5 < k Mpc < 1e3."""
-        rows = self._interpolate(self.ln_power, np.atleast_1d(z))
-        return np.exp([np.interp(np.log(k), _LN_K, row, -np.inf, -np.inf) for row in rows])
+        return self._spectrum(self.ln_power, k, z)
+
+    def nonlinear_power(self, k: Array, z: ArrayLike) -> Array:
+        """As `power`, with the Boltzmann code's nonlinear correction."""
+        if self.ln_nonlinear_power is None:
+            raise InputError(
+                "The nonlinear spectrum was not computed. Request it as "
+                "`halo_mass_function: {z: [...], nonlinear: true}`."
+            )
+        return self._spectrum(self.ln_nonlinear_power, k, z)
+
+    def _spectrum(self, table: Array, k: Array, z: ArrayLike) -> Array:
+        ln_k, rows = np.log(k), self._interpolate(table, np.atleast_1d(z))
+        return np.exp([np.interp(ln_k, LN_K, row, -np.inf, -np.inf) for row in rows])
 
     @cached_property
     def _sigma_table(self) -> Array:

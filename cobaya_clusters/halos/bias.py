@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..aliases import Array
+from ..parts import Part
 from .definitions import MassDefinition
 from .mass_functions import (
     Castro23,
@@ -19,14 +20,14 @@ from .peaks import DELTA_C, Peaks, collapse_threshold
 
 
 @dataclass(frozen=True)
-class HaloBias(ABC):
+class HaloBias(Part, ABC):
     """A fit to simulations. Fields are its settings in the YAML."""
 
     @abstractmethod
     def bias(self, peaks: Peaks) -> Array:
         """b, of shape (z, mass)."""
 
-    def check(self, definition: MassDefinition) -> None:  # noqa: B027
+    def check(self, definition: MassDefinition) -> None:
         """Raise InputError unless the fit holds for these masses; by default, any will do."""
 
 

@@ -11,6 +11,7 @@ from ..aliases import Array, Values
 from ..cosmology.linear import LinearCosmology
 from ..errors import UnphysicalError
 from ..options import number, unknown
+from ..parts import Part
 from .definitions import MassDefinition, convert_concentration, convert_mass, nfw_mass
 from .peaks import DELTA_C
 
@@ -72,13 +73,8 @@ def convert_definition(
 
 
 @dataclass(frozen=True)
-class Concentration(ABC):
+class Concentration(Part, ABC):
     """A concentration-mass relation: what simulations say, times what is sampled."""
-
-    @property
-    def parameters(self) -> Mapping[str, str]:
-        """LaTeX label of each parameter, by name."""
-        return {}
 
     @abstractmethod
     def fitted(

@@ -11,12 +11,13 @@ from scipy.special import gamma
 from ..aliases import Array
 from ..errors import UnphysicalError
 from ..options import number, unknown
+from ..parts import Part
 from .definitions import MassDefinition
 from .peaks import DELTA_C, Peaks, collapse_threshold
 
 
 @dataclass(frozen=True)
-class MassFunction(ABC):
+class MassFunction(Part, ABC):
     """A fit to simulations. Fields are its settings in the YAML."""
 
     default_definition: ClassVar[str] = "200m"

@@ -7,8 +7,9 @@ import numpy as np
 from ..aliases import Array
 from ..cosmology.linear import LinearCosmology
 from ..options import unknown
+from ..parts import Part
+from .correlation import matter_correlation
 from .definitions import nfw_mass
-from .nonlinear import matter_correlation
 
 
 def nfw_density(radius: Array, mass: Array, concentration: Array, halo_radius: Array) -> Array:
@@ -27,7 +28,7 @@ def nfw_density(radius: Array, mass: Array, concentration: Array, halo_radius: A
 
 
 @dataclass(frozen=True)
-class TwoHalo:
+class TwoHalo(Part):
     """The matter that clusters with a halo, added to the halo's own."""
 
     spectrum: str = "linear"
@@ -36,13 +37,18 @@ class TwoHalo:
         if self.spectrum not in ("linear", "nonlinear"):
             raise unknown("`two_halo` spectrum", self.spectrum, ["linear", "nonlinear"])
 
+    @property
+    def nonlinear(self) -> bool:
+        """Whether `halo_mass_function` must be asked for the nonlinear spectrum."""
+        return self.spectrum == "nonlinear"
+
     def surroundings(self, cosmology: LinearCosmology, z: Array, radius: Array) -> Array:
         """The excess density around a halo of unit bias, at `radius` (z, r).
 
         Neutrinos stream freely on these scales, so only cdm and baryons contribute.
         """
         expansion = 1 + z[:, None]
-        xi = matter_correlation(cosmology, z, radius * expansion, self.spectrum == "nonlinear")
+        xi = matter_correlation(cosmology, z, radius * expansion, self.nonlinear)
         return cosmology.rho_cb * expansion**3 * xi
 
     def combine(self, one_halo: Array, two_halo: Array, mean_density: Array) -> Array:

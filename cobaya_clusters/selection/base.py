@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ..aliases import Array, Values
+from ..parts import Part
 from .cells import Edges, RichnessCells, richness_cells
 
 
@@ -26,7 +27,7 @@ class MassRange(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Selection(ABC):
+class Selection(Part, ABC):
     """A richness-mass relation. Fields are settings; sampled values arrive as `values`.
 
     Methods raise `UnphysicalError` for values at which the model is undefined.
@@ -68,10 +69,10 @@ class Selection(ABC):
         """`draw`, and which of the halos are blends."""
         return self.draw(values, z, ln_mass, rng), np.zeros(len(z), dtype=bool)
 
-    def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:  # noqa: B027
+    def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
         """Raise `InputError` for bins that the model cannot fill."""
 
-    def check_bounds(self, values: Values, z_min: float, z_max: float) -> None:  # noqa: B027
+    def check_bounds(self, values: Values, z_min: float, z_max: float) -> None:
         """Raise `UnphysicalError` beyond bounds that forecasts may cross, as a fraction's 1."""
 
     def split(self, edges: Edges) -> RichnessCells:

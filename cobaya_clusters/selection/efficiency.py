@@ -14,6 +14,7 @@ from scipy.special import expit
 from ..aliases import Array, Values
 from ..errors import InputError, UnphysicalError
 from ..options import numbers
+from ..parts import Part, cosmological_of, parameters_of
 from .base import MassRange
 from .cells import Edges
 from .wrapper import Wrapper
@@ -22,12 +23,8 @@ _LN_10 = math.log(10)
 
 
 @dataclass(frozen=True)
-class Efficiency(ABC):
+class Efficiency(Part, ABC):
     """A fraction between 0 and 1 that depends on observed richness, true redshift and mass."""
-
-    @property
-    def parameters(self) -> Mapping[str, str]:
-        return {}
 
     @abstractmethod
     def __call__(self, values: Values, richness: Array, z: Array, ln_mass: Array) -> Array:
@@ -184,10 +181,11 @@ class Imperfect(Wrapper):
 
     @property
     def parameters(self) -> Mapping[str, str]:
-        labels = dict(self.inner.parameters)
-        for fraction in self._fractions:
-            labels.update(fraction.parameters)
-        return labels
+        return parameters_of([self.inner, *self._fractions])
+
+    @property
+    def cosmological(self) -> tuple[str, ...]:
+        return cosmological_of([self.inner, *self._fractions])
 
     @cached_property
     def redshift_knots(self) -> tuple[float, ...]:

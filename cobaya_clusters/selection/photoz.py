@@ -13,12 +13,13 @@ from scipy.special import ndtr
 from ..aliases import Array, Values
 from ..errors import InputError, UnphysicalError
 from ..options import number, numbers
+from ..parts import Part
 
 _REACH = 4.5  # standard deviations
 
 
 @dataclass(frozen=True)
-class PhotoZ(ABC):
+class PhotoZ(Part, ABC):
     """With `pivot_richness`, the scatter goes as (richness / pivot)^photoz_richness_slope."""
 
     pivot_richness: float | None = None

@@ -15,6 +15,10 @@ class Wrapper(Selection):
 
     inner: Selection
 
+    @property
+    def cosmological(self) -> tuple[str, ...]:
+        return self.inner.cosmological
+
     def draw(self, values: Values, z: Array, ln_mass: Array, rng: np.random.Generator) -> Array:
         return self.draw_with_blends(values, z, ln_mass, rng)[0]
 

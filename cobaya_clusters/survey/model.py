@@ -10,6 +10,7 @@ import numpy as np
 from ..aliases import Array, Values
 from ..errors import UnphysicalError
 from ..halos.abundance import Halos
+from ..parts import Part, cosmological_of, parameters_of
 from ..selection.base import Selection
 from ..selection.blend import Blend, no_blends
 from ..selection.cells import Edges, RichnessCells
@@ -30,7 +31,7 @@ def _rung(value: float, least: float) -> float:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Observation:
+class Observation(Part):
     """How a halo is observed, whatever the survey's bins. This fixes the parameters."""
 
     clean: Selection
@@ -52,7 +53,15 @@ class Observation:
 
     @property
     def parameters(self) -> Mapping[str, str]:
-        return {**self.selection.parameters, **(self.photoz.parameters if self.photoz else {})}
+        return parameters_of([self.selection, self.photoz])
+
+    @property
+    def cosmological(self) -> tuple[str, ...]:
+        return cosmological_of([self.selection, self.photoz])
+
+    @cached_property
+    def _photoz_varies(self) -> bool:
+        return self.photoz is not None and bool(self.photoz.parameters or self.photoz.cosmological)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +76,7 @@ class ClusterModel(Observation):
     @property
     def z_max(self) -> float:
         """The highest true redshift needed; with photo-z, for errors up to 0.11 (1 + z)."""
-        if self.photoz is not None and self.photoz.parameters:
+        if self._photoz_varies:
             return 2 * self.survey.z_edges[-1] + 1
         return self.true_redshifts({})[1]
 
@@ -97,7 +106,7 @@ class ClusterModel(Observation):
     @cached_property
     def _fixed_grids(self) -> list[RedshiftGrid]:
         """Without and with blends, unless photo-z parameters move them."""
-        if self.photoz and self.photoz.parameters:
+        if self._photoz_varies:
             return []
         return [self._grid_at({}, blends) for blends in (False, True)]
 
@@ -111,7 +120,7 @@ class ClusterModel(Observation):
                 raise UnphysicalError(
                     f"Photo-z errors this large bring in halos from beyond z = {self.z_max:g}."
                 )
-            if self.photoz.parameters:
+            if self._photoz_varies:
                 stretch = max((1 + low) / (1 + reach[0]), (1 + reach[1]) / (1 + high))
                 stretch = math.exp(_rung(math.log(stretch), _LEAST_PAD))
                 reach = max((1 + low) / stretch - 1, 0), min((1 + high) * stretch - 1, self.z_max)
@@ -138,7 +147,7 @@ class ClusterModel(Observation):
         """P(slice | z), ([richness cells,] slices, grid.z)."""
         if self.photoz is None:
             return grid.sharp_windows
-        if self.photoz.parameters:
+        if self._photoz_varies:
             return self.photoz.windows(values, self.survey.slice_edges, grid.z, self._richness)
         return self._fixed_windows
 

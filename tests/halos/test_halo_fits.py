@@ -17,9 +17,9 @@ from scipy.integrate import quad
 from cobaya_clusters.errors import InputError, UnphysicalError
 from cobaya_clusters.halos.bias import BIASES
 from cobaya_clusters.halos.concentration import DiemerJoyce19, convert_definition, duffy08
+from cobaya_clusters.halos.correlation import LN_SEPARATIONS, WAVENUMBERS, correlation
 from cobaya_clusters.halos.definitions import MassDefinition, convert_concentration, convert_mass
 from cobaya_clusters.halos.mass_functions import MASS_FUNCTIONS, tinker10_bias
-from cobaya_clusters.halos.nonlinear import LN_SEPARATIONS, WAVENUMBERS, correlation, halofit
 from cobaya_clusters.halos.peaks import Peaks
 from cobaya_clusters.options import build_model
 
@@ -324,14 +324,6 @@ def test_diemer_joyce_agrees_with_colossus(colossus, definition, statistic):
     ]
     ours = DiemerJoyce19(statistic=statistic).fitted(cosmology, parse(definition), Z, MASS)
     np.testing.assert_allclose(ours, expected, rtol=1e-3)
-
-
-def test_halofit_agrees_with_pyccl(cosmo):
-    a = 1 / (1 + Z)
-    ours = halofit(cosmo.linear_matter_power(WAVENUMBERS, a), cosmo.omega_x(a, "matter"))
-    inside = (WAVENUMBERS > 1e-3) & (WAVENUMBERS < 30)
-    expected = cosmo.nonlin_matter_power(WAVENUMBERS[inside], a)
-    np.testing.assert_allclose(ours[:, inside], expected, rtol=1e-3)
 
 
 def test_correlation_of_a_spectrum_with_a_closed_form():

@@ -119,7 +119,7 @@ def test_alternating_cosmologies_do_not_mix(model):
         move_to(model, TRUTH | {"H0": hubble, "lensing_c": 5 + 1e-12 * len(seen)})
         sums, values = like.current()
         seen.append(lensing.predict(sums, values, like.provider))
-        distances = lensing._distances(sums.halos.cosmology, like.provider)
+        distances = lensing._distances(sums.halos.cosmology)
         expected = FlatLambdaCDM(hubble, 0.1424 / (hubble / 100) ** 2).angular_diameter_distance(
             1.3
         )

@@ -13,14 +13,17 @@ from scipy.optimize import least_squares
 from scipy.special import jv
 from scipy.stats import chi2
 
-from cobaya_clusters.cosmology.linear import LinearCosmology, redshift_nodes, resample_power
+from cobaya_clusters.cosmology.distances import Distances
+from cobaya_clusters.cosmology.linear import LinearCosmology
+from cobaya_clusters.cosmology.redshifts import redshift_nodes
+from cobaya_clusters.cosmology.spectra import nonlinear_tail, resample_power
 from cobaya_clusters.data.des_y1_lensing import read_des_y1_lensing
 from cobaya_clusters.errors import UnphysicalError
 from cobaya_clusters.halos.abundance import HaloFits, Halos
 from cobaya_clusters.halos.bias import Tinker10Bias
 from cobaya_clusters.halos.definitions import MassDefinition
 from cobaya_clusters.halos.mass_functions import Tinker08
-from cobaya_clusters.probes.lensing.geometry import Distances, distance_redshifts, two_planes
+from cobaya_clusters.probes.lensing.geometry import two_planes
 from cobaya_clusters.probes.lensing.noise import Noise, covariance
 from cobaya_clusters.probes.lensing.settings import LensingSettings, SourceSettings
 from cobaya_clusters.probes.lensing.stacking import Lenses
@@ -53,7 +56,9 @@ def cosmo():
 @pytest.fixture(scope="module")
 def halos(cosmo):
     z, k = redshift_nodes(1.0), np.geomspace(1e-4, 50, 800)
-    return tinker_halos(TRUE, z, k, cosmo.linear_matter_power(k, 1 / (1 + z)))
+    halos = tinker_halos(TRUE, z, k, cosmo.linear_matter_power(k, 1 / (1 + z)))
+    nonlinear = resample_power(k, z, cosmo.nonlin_matter_power(k, 1 / (1 + z)), z, nonlinear_tail)
+    return replace(halos, cosmology=replace(halos.cosmology, ln_nonlinear_power=nonlinear))
 
 
 def tinker_halos(background, z, k, power):
@@ -64,7 +69,7 @@ def tinker_halos(background, z, k, power):
 
 
 def distances_of(cosmology):
-    z = distance_redshifts(4.5)
+    z = redshift_nodes(4.5)
     transverse = cosmology.comoving_transverse_distance(z).value
     return Distances(cosmology.h, z, cosmology.comoving_distance(z).value, transverse)
 

@@ -6,11 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ...aliases import Array
-from ...cosmology.linear import SPEED_OF_LIGHT
-from ...numerics.interpolation import cubic_stencil, gauss_nodes
 
-# 4 pi G / c^2, such that 1 / Sigma_crit is in pc^2 / Msun for physical distances in Mpc.
-_FOUR_PI_G = 6.013531e-7
 MAX_SOURCE_Z = 10.0
 
 #: The labels of radius and of DeltaSigma in each system of units.
@@ -32,48 +28,6 @@ def unit_density(units: str, z: Array, h: float) -> Array:
     """One unit of DeltaSigma in physical Msun/pc^2."""
     mass = 1 / h if units.endswith("_h") else 1.0
     return mass / unit_length(units, z, h) ** 2
-
-
-def distance_redshifts(z_max: float) -> Array:
-    """Where `Distances` needs its values: evenly spaced in ln(1 + z), from 0."""
-    return np.expm1(np.linspace(0, np.log1p(z_max), 32))
-
-
-class Distances:
-    """Distances in Mpc, from the radial and transverse comoving ones at `distance_redshifts`."""
-
-    def __init__(self, h: float, z: Array, radial: Array, transverse: Array) -> None:
-        self.h, self._radial_nodes, self._step = h, radial, np.log1p(z[1])
-        # Curvature enters through this ratio alone, which is nearly linear in the radial^2.
-        self._bending = radial**2, np.r_[1, transverse[1:] / radial[1:]]
-
-    @classmethod
-    def flat(cls, omega_m: float, h: float) -> "Distances":
-        """Flat LCDM without radiation, as lensing pipelines assume."""
-        z = distance_redshifts(MAX_SOURCE_Z)
-        x, weights = gauss_nodes(0, 1, 24)
-        integral = (omega_m * (1 + np.outer(z, x)) ** 3 + 1 - omega_m) ** -0.5 @ weights
-        radial = SPEED_OF_LIGHT / (100 * h) * z * integral
-        return cls(h, z, radial, radial)
-
-    def radial(self, z: Array) -> Array:
-        index, weights = cubic_stencil(np.log1p(z) / self._step, len(self._radial_nodes))
-        return np.vecdot(self._radial_nodes[index], weights)
-
-    def _transverse(self, radial: Array) -> Array:
-        return radial * np.interp(radial**2, *self._bending)
-
-    def angular(self, z: Array) -> Array:
-        """The angular diameter distance, kept above zero so that ratios exist at z = 0."""
-        z = np.maximum(z, 1e-6)
-        return self._transverse(self.radial(z)) / (1 + z)
-
-    def inverse_critical(self, z_lens: Array, z_source: Array) -> Array:
-        """1 / Sigma_crit in physical pc^2/Msun, (lens, source); zero for sources in front."""
-        source = self.radial(z_source)
-        between = np.maximum(source - self.radial(z_lens)[:, None], 0)
-        ratio = self._transverse(between) / self._transverse(source)
-        return _FOUR_PI_G * self.angular(z_lens)[:, None] * ratio
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import j0, j1
 
 from ...aliases import Array, Values
+from ...cosmology.distances import Distances
 from ...cosmology.linear import LinearCosmology
 from ...errors import InputError
-from ...halos.nonlinear import WAVENUMBERS, halofit
+from ...halos.correlation import WAVENUMBERS
 from ...survey.sums import TINY, BinSums
-from .geometry import Distances, Sources, ratio
+from .geometry import Sources, ratio
 from .stacking import PC2_PER_MPC2, StackedLensing
 
 _ARCMIN2_PER_STERADIAN = (10800 / np.pi) ** 2
@@ -129,7 +130,13 @@ class _LineOfSight:
         shrink, known_omega = (1 + known) / (1 + z), cosmology.omega_m(known)
         omega = 1 / (1 + (1 / known_omega - 1) * shrink**3)
         growth = shrink * (omega / known_omega) ** 0.23
-        power = halofit(cosmology.power(WAVENUMBERS, known) * growth[:, None] ** 2, omega)
+        # There the nonlinear spectrum is the same function of the linear variance at each k.
+        variance = cosmology.power(WAVENUMBERS, known) * WAVENUMBERS**3
+        boost = cosmology.nonlinear_power(WAVENUMBERS, known) * WAVENUMBERS**3 / variance
+        power = [
+            np.interp(row * shrunk**2, np.maximum.accumulate(row), factor) * row * shrunk**2
+            for row, factor, shrunk in zip(variance, boost, growth, strict=True)
+        ] / WAVENUMBERS**3
         distance = distances.angular(z) * (1 + z)
         limber = [
             np.interp(_MULTIPOLES / d, WAVENUMBERS, row, right=0) / d**2

@@ -10,12 +10,13 @@ import numpy as np
 from scipy.special import gammainc
 
 from ...aliases import Array
+from ...cosmology.distances import Distances
 from ...data.tables import read_table
 from ...errors import InputError
 from ...halos.concentration import CONCENTRATIONS
 from ...halos.profiles import TWO_HALO_TERMS
 from ...options import build, build_model, is_off, number, numbers, unknown
-from .geometry import MAX_SOURCE_Z, UNITS, Distances, Sources
+from .geometry import MAX_SOURCE_Z, UNITS, Sources
 from .noise import Noise
 from .stacking import StackedLensing
 from .systematics import MISCENTRINGS, SELECTION_BIASES

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...aliases import Array, Values
+from ...cosmology.distances import Distances
 from ...errors import UnphysicalError
 from ...halos.concentration import Concentration
 from ...halos.profiles import TwoHalo, nfw_density
 from ...survey.grids import HaloTable, RedshiftGrid
 from ...survey.sums import BinSums
-from .geometry import Distances, Sources, ratio, two_planes, unit_density, unit_length
+from .geometry import Sources, ratio, two_planes, unit_density, unit_length
 from .projection import Projection
 from .systematics import BrokenPowerLaw, Miscentring
 
