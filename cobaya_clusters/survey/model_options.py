@@ -14,12 +14,14 @@ from ..selection.mass_proxy import MassProxy
 from ..selection.maxbcg import MaxBCG
 from ..selection.photoz import PHOTOZ
 from ..selection.redmapper import RedMaPPer
+from ..selection.signal_to_noise import SignalToNoise
 
 SELECTIONS: dict[str, type[Selection]] = {
     "lognormal": LogNormal,
     "mass_proxy": MassProxy,
     "maxbcg": MaxBCG,
     "redmapper": RedMaPPer,
+    "signal_to_noise": SignalToNoise,
 }
 _OPTIONAL: dict[str, Mapping[str, Any]] = {
     "projection": {"blend": Blend},
