@@ -1,9 +1,9 @@
-"""Finite differences that choose and check their own steps."""
+"""Finite differences: of a density beside its walls, and with steps that are chosen and checked."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,59 @@ from ..errors import UnphysicalError
 #: Weights that cancel the h^2 error of estimates with the steps h and 2 h.
 RICHARDSON = (4 / 3, -1 / 3)
 _MOST_RUNGS = 7  # of the ladder of steps, in each direction
+
+#: The log of a density at each row of an array of points; -inf where the density is zero.
+Density = Callable[[Array], Array]
+
+
+def pointwise(function: Callable[[Array], float]) -> Density:
+    """A `Density` from a function of one point."""
+    return lambda points: np.array([function(point) for point in points], dtype=float)
+
+
+class Differences(NamedTuple):
+    """ln f(point + t @ steps) is near ln f(point) + slope @ t - t @ curvature @ t / 2."""
+
+    slope: Array
+    curvature: Array
+
+
+def differences(
+    density: Density, point: Array, height: float, steps: Array, corners: Sequence[int] = ()
+) -> Differences:
+    """The slope and curvature along the rows of `steps`, from a point where `density` is `height`.
+
+    Mixed derivatives cost an evaluation for each pair of steps and each of the `corners`: (1,)
+    gives them to first order, (1, -1) to second, and () leaves them zero. Beside a wall the
+    differences are one-sided, and what cannot be measured is zero. Points that share the earlier
+    of two steps are evaluated together, so put the steps in slow parameters first.
+    """
+    count = len(steps)
+    sides = density(point + np.concatenate([steps, -steps])) - height
+    ahead, behind = sides[:count], sides[count:]
+    central = np.isfinite(ahead) & np.isfinite(behind)
+    signs = np.where(np.isfinite(ahead), 1, -1)
+    steps = steps * signs[:, None]
+    near, other = np.where(signs > 0, (ahead, behind), (behind, ahead))
+    if (lopsided := np.isfinite(near) & ~central).any():
+        further = density(point + 2 * steps[lopsided]) - height
+        # The value that a parabola would have behind the wall, or failing that a straight line.
+        other[lopsided] = np.where(
+            np.isfinite(further), further - 3 * near[lopsided], -near[lopsided]
+        )
+    known = np.isfinite(near)
+    near, other = np.where(known, (near, other), 0)
+    curvature = np.diag(-near - other)
+    i, j = np.triu_indices(count, 1)
+    total, measured = np.zeros((2, len(i)))
+    for corner in corners if count > 1 else ():
+        alone = near if corner > 0 else other
+        mixed = alone[i] + alone[j] + height - density(point + corner * (steps[i] + steps[j]))
+        usable = np.isfinite(mixed) & known[i] & known[j]
+        total += np.where(usable, mixed, 0)
+        measured += usable
+    curvature[i, j] = curvature[j, i] = total / np.maximum(measured, 1) * signs[i] * signs[j]
+    return Differences(signs * (near - other) / 2, curvature)
 
 
 @dataclass(frozen=True)
@@ -83,10 +136,6 @@ class Curvature:
             raise UnphysicalError("The density is zero here.")
         return value
 
-    def _second(self, centre: Array, *moves: tuple[int, float]) -> float:
-        back = [(index, -offset) for index, offset in moves]
-        return 2 * self._at(centre) - self._at(centre, *moves) - self._at(centre, *back)
-
     def is_flat(self, index: int, stencil: Stencil) -> bool:
         """Whether nothing changes along this parameter, unless it is by a hard limit."""
         values = {self._at(self._point)}
@@ -112,21 +161,14 @@ class Curvature:
     def matrix(self, stencils: dict[int, Stencil]) -> Array:
         """Zero in the parameters that have no stencil."""
         centre, result = self._centre(stencils), np.zeros((len(self._point),) * 2)
-        moves = [(index, stencil.step) for index, stencil in stencils.items()]
-        alone = {index: self._second(centre, (index, step)) for index, step in moves}
-        for index, step in moves:
-            result[index, index] = alone[index] / step**2
-        for (i, step_i), (j, step_j) in combinations(moves, 2):
-            both = self._second(centre, (i, step_i), (j, step_j))
-            result[i, j] = result[j, i] = (both - alone[i] - alone[j]) / (2 * step_i * step_j)
+        if stencils:
+            indices, sizes = list(stencils), np.array([each.step for each in stencils.values()])
+            steps = np.eye(len(centre))[indices] * sizes[:, None]
+            found = differences(pointwise(self._at), centre, self._at(centre), steps, (1, -1))
+            result[np.ix_(indices, indices)] = found.curvature / np.outer(sizes, sizes)
         return result
 
 
 def gradient(function: Callable[[Array], float], point: Array, steps: Sequence[float]) -> Array:
     """Of a cheap, smooth log-density, which may be zero on one side of the point."""
-    result, centre = np.zeros(len(point)), function(point)
-    for index, move in enumerate(np.diag(steps)):
-        sides = np.array([function(point + move) - centre, centre - function(point - move)])
-        if (finite := np.isfinite(sides)).any():
-            result[index] = sides[finite].mean() / steps[index]
-    return result
+    return differences(pointwise(function), point, function(point), np.diag(steps)).slope / steps
