@@ -1,15 +1,17 @@
 """Fetch published data files from pinned commits, and check them against their hashes."""
 
 import hashlib
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
+from .output import new_files
+
 GITHUB = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 60
+_RETRIES, _BACKOFF_SECONDS = 4, 0.5
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,17 @@ def download(files: Iterable[RemoteFile], folder: Path, server: str, progress: b
     """Fetch the files, each of which appears whole or not at all. Any failure is an OSError."""
     import requests
     from tqdm import tqdm
+    from urllib3.util import Retry
 
+    busy = (408, 429, 500, 502, 503, 504)
+    retry = Retry(_RETRIES, backoff_factor=_BACKOFF_SECONDS, status_forcelist=busy)
     with requests.Session() as session:
+        session.mount(server, requests.adapters.HTTPAdapter(max_retries=retry))
         for file in tqdm(files, unit="file", disable=not progress):
             url = f"{server}/{file.address}"
             response = session.get(url, timeout=_TIMEOUT_SECONDS)
             response.raise_for_status()
             if not file.matches(response.content):
                 raise OSError(f"{url} is not the published file: its SHA-256 hash differs")
-            target = folder / file.name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-                partial = Path(scratch, target.name)
-                partial.write_bytes(response.content)
-                partial.replace(target)
+            with new_files([folder / file.name], force=True) as (draft,):
+                draft.write_bytes(response.content)

@@ -1,12 +1,9 @@
-"""Read and write tables (FITS, ECSV, CSV, plain text), with messages that name the place."""
+"""Read and write tables, with messages that name the place."""
 
-import csv
 import os
 import re
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +11,29 @@ import numpy as np
 
 from ..aliases import Array
 from ..errors import InputError
-from .text_layout import COMMENT, Layout, find_layout
+from ..options import build
+from .output import new_files
+from .screening import placeholders
+from .table_formats import TEXT, find_format, read_astropy
+from .text_layout import EMPTY, Layout
+from .text_table import TextColumns, readable
+from .units import convert
 
 FilePath = str | os.PathLike[str]
 #: One column name, or the names that are accepted for it.
 Names = str | Sequence[str]
 
-MAX_ROWS, MAX_TEXT_BYTES = 200_000_000, 2 * 2**30
 _FORMATS = {".fits": "fits", ".fit": "fits", ".csv": "ascii.csv", ".ecsv": "ascii.ecsv"}
+_NAME_AND_UNIT = re.compile(r"(.+?)[\s_]*(?:\[(.+)\]|\((.+)\))")
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """The settings of any option that takes a table."""
+
+    file: str
+    format: str | None = None
+    hdu: int | str | None = None
 
 
 @dataclass(frozen=True)
@@ -30,13 +42,16 @@ class DataTable:
 
     path: Path
     names: tuple[str, ...]
-    columns: tuple[Any, ...]
-    #: None for FITS and ECSV.
+    columns: Sequence[Any]
+    #: None unless the file is plain text.
     layout: Layout | None = None
     decimal_comma: bool = False
-    units: tuple[str, ...] = ()  #: of FITS and ECSV columns
+    units: tuple[str, ...] = ()  #: as stated, or "" for none
+    meta: Mapping[str, Any] = field(default_factory=dict)  #: the header's keywords
 
     def __len__(self) -> int:
+        if isinstance(self.columns, TextColumns):
+            return self.columns.rows()
         return len(self.columns[0]) if self.columns else 0
 
     def error(self, cause: str) -> InputError:
@@ -51,6 +66,40 @@ class DataTable:
         shown = "an empty or masked entry" if np.ma.is_masked(value) else f"'{value}'"
         others = f" ({count} rows in all)" if count > 1 else ""
         raise self.error(f"data row {row + 1}, {self._label(index)}: {shown}{others} {cause}")
+
+    def load(self, indices: Iterable[int]) -> None:
+        """Say which columns are needed, so that the rest of a large text file is left unread."""
+        if isinstance(self.columns, TextColumns):
+            self.columns.load(indices)
+
+    def refuse_placeholders(self, column: Names | int, among: Array | bool = True) -> None:
+        """Stop at a mark for a missing value, such as -99 or 9999.9, in the rows `among`."""
+        bad = placeholders(self.raw_numbers(column)) & among
+        self.refuse(bad, column, "is a placeholder for a missing value. Correct or remove the row.")
+
+    def split_units(self) -> "DataTable":
+        """The table with headings such as `area [sr]` parted into a name and a unit."""
+        parts = [_NAME_AND_UNIT.fullmatch(name) for name in self.names]
+        names = tuple(part[1] if part else self.names[i] for i, part in enumerate(parts))
+        units = tuple(part[2] or part[3] if part else self.unit(i) for i, part in enumerate(parts))
+        return replace(self, names=names, units=units)
+
+    def unit(self, column: Names | int) -> str:
+        """The unit that the file states for a column, or ""."""
+        index = self.index(column)
+        stated = self.units[index] if index < len(self.units) else ""
+        return stated if stated.strip("- ") else ""  # VizieR writes --- for none
+
+    def in_unit(
+        self, column: Names | int, unit: str, h: float | None = None, *, default: str | None = None
+    ) -> Array:
+        """A column converted from its stated unit, or else from `default`; NaN where empty."""
+        index = self.index(column)
+        values = self.raw_numbers(index).astype(float)
+        try:
+            return convert(values, self.unit(index) or default or unit, unit, h)
+        except ValueError as error:
+            raise self.error(f"{self._label(index)} {error}.") from None
 
     def has(self, names: Names) -> bool:
         """Whether a column has one of these names, in any letter case."""
@@ -168,9 +217,9 @@ class DataTable:
         return values
 
     def _parse(self, index: int, text: Array) -> Array:
-        entries = [
-            entry.replace(",", ".") if self.decimal_comma else entry for entry in text.tolist()
-        ]
+        entries = text.tolist()
+        if self.decimal_comma:
+            entries = [entry.replace(",", ".") for entry in entries]
         values = [_float(entry) for entry in entries]
         bad = np.array([value is None for value in values], dtype=bool)
         cause = "is not a number. Correct or remove the row."
@@ -184,8 +233,11 @@ class DataTable:
 
 
 def _float(entry: str) -> float | None:
-    try:
-        return float(entry.lower().replace(".inf", "inf"))
+    text = entry.strip().lower()
+    if not text or text in EMPTY:
+        return np.nan
+    try:  # YAML's infinity, Fortran's exponent and a typeset minus
+        return float(text.replace(".inf", "inf").replace("d", "e").replace("\u2212", "-"))
     except ValueError:
         return None
 
@@ -211,142 +263,49 @@ def existing_file(path: Any, option: str = "file") -> Path:
     return absolute
 
 
-def read_table(source: Any, option: str = "file", *, hdu: int | str | None = None) -> DataTable:
-    """Read a FITS, ECSV, CSV or plain-text table, compressed or not. Its content gives the format.
+def names_a_file(value: Any) -> bool:
+    """Whether an option's value is a file's name, or a mapping with the key `file`."""
+    file = value.get("file") if isinstance(value, Mapping) else value
+    return isinstance(file, str | os.PathLike)
 
-    `source` may also be a table in memory: an astropy Table, a DataFrame, a structured array or a
-    mapping of arrays. `option` names the setting that gave it. `hdu` chooses among FITS tables.
+
+def read_table(
+    source: Any, option: str = "file", *, hdu: int | str | None = None, format: str | None = None
+) -> DataTable:
+    """Read plain text or any table that astropy reads. Its content gives the format.
+
+    `source` is a file's name, a mapping of `file`, `format` and `hdu`, or a table in memory: an
+    astropy Table, a DataFrame, a structured array or a mapping of arrays. `option` names the
+    setting that gave it. `hdu` chooses among the tables of a FITS, HDF5 or VOTable file.
     """
     from astropy.table import Table
-    from astropy.utils.data import get_readable_fileobj
 
+    if isinstance(source, Mapping) and names_a_file(source):
+        settings = build(option, source, TableFile)
+        source, format, hdu = settings.file, settings.format, settings.hdu
     if isinstance(source, Mapping | np.ndarray) or hasattr(source, "columns"):
         try:
             table = Table.from_pandas(source) if hasattr(source, "iloc") else Table(source)
         except (TypeError, ValueError) as error:
             raise InputError(f"`{option}` is not a table ({error}).") from error
-        return DataTable(Path(option), tuple(table.colnames), _arrays(table))
+        return _from_astropy(Path(option), table)
     file = existing_file(source, option)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about units and header cards, which are not used
-            with get_readable_fileobj(str(file), encoding="binary") as stream:
-                start = stream.read(9)
-                content = None if start == b"SIMPLE  =" else start + _rest_of_text(file, stream)
-            if content is None:
-                table = _read_fits(file, hdu)
-            else:
-                text = _decode(file, content)
-                if not text.startswith("# %ECSV"):
-                    return _read_text(file, text)
-                table = Table.read(text, format="ascii.ecsv")
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError, KeyError, IndexError, EOFError, csv.Error) as error:
-        raise InputError(f"{file}: cannot be read as a table ({error}).") from error
+    with readable(file):
+        format = find_format(file, format, option)
+        if hdu is not None and format not in ("fits", "hdf5", "votable"):
+            raise InputError(f"{file}: it holds one table, so leave `hdu` out.")
+        if format not in TEXT:
+            return _from_astropy(file, read_astropy(file, format, hdu))
+        text = TextColumns(file)
+    return DataTable(file, text.names, text, text.layout, text.decimal_comma, text.layout.units)
+
+
+def _from_astropy(path: Path, table: Any) -> DataTable:
     if not table.columns:
-        raise InputError(f"{file}: the table has no columns.")
-    units = tuple(str(column.unit or "") for column in table.itercols())
-    return DataTable(file, tuple(table.colnames), _arrays(table), units=units)
-
-
-def _rest_of_text(file: Path, stream: Any) -> bytes:
-    # The size on disk answers at once, unless the file is compressed.
-    if file.stat().st_size <= MAX_TEXT_BYTES:
-        content = b"".join(islice(iter(lambda: stream.read(2**20), b""), MAX_TEXT_BYTES // 2**20))
-        if not stream.read(1):
-            return content
-    raise InputError(
-        f"{file}: the limit for a text table is {MAX_TEXT_BYTES / 2**30:g} GiB. "
-        "Save it as FITS, or keep only the columns that are needed."
-    )
-
-
-def _arrays(table: Any) -> tuple[Any, ...]:
-    return tuple(np.asanyarray(getattr(column, "value", column)) for column in table.itercols())
-
-
-def _read_fits(file: Path, hdu: int | str | None) -> Any:
-    from astropy.io import fits
-    from astropy.table import Table
-
-    with fits.open(file) as hdus:
-        tables = [i for i, h in enumerate(hdus) if isinstance(h, fits.BinTableHDU | fits.TableHDU)]
-        if hdu is None and len(tables) != 1:
-            listed = ", ".join(f"{i} ({hdus[i].name})" for i in tables)
-            choose = f"several tables: {listed}. Choose one with `hdu`; a SACC file goes in `sacc`."
-            raise InputError(f"{file}: the FITS file has {choose if tables else 'no table.'}")
-        chosen = tables[0] if hdu is None else hdus.index_of(hdu)
-        if chosen not in tables:
-            raise InputError(f"{file}: `hdu` {hdu} is not a table. The tables are {tables}.")
-        if (rows := hdus[chosen].header["NAXIS2"]) > MAX_ROWS:
-            raise InputError(f"{file} has {rows} rows; the limit is {MAX_ROWS}. Cut or split it.")
-    # Mapping the file leaves the many unused columns of a survey's catalogue on disk.
-    return Table.read(file, format="fits", hdu=chosen, memmap=True, mask_invalid=False)
-
-
-def _decode(file: Path, content: bytes) -> str:
-    if b"\0" in content:
-        raise InputError(
-            f"{file}: this is a binary file (a spreadsheet?) or UTF-16 text. "
-            "Save it as FITS, or as CSV in UTF-8."
-        )
-    text = content.decode("utf-8-sig", errors="backslashreplace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _read_text(file: Path, text: str) -> DataTable:
-    from astropy.io import ascii
-
-    layout = find_layout(text)
-    if layout is None:
-        raise InputError(f"{file}: the file has no rows.")
-    body = text[layout.start :]
-    if "#" in body:
-        body = COMMENT.sub("", body)
-    if layout.delimiter == " ":
-        body = body.replace("\t", " ")
-    if not body.strip():
-        return DataTable(file, layout.names, (np.empty(0),) * layout.width, layout)
-    # An open quote would swallow the rows that follow it.
-    if body.count('"') % 2:
-        raise InputError(f'{file}: a quotation mark (") is never closed. Close or remove it.')
-    try:
-        table = ascii.read(
-            body + "\n", format="no_header", delimiter=layout.delimiter, comment=None, guess=False
-        )
-        if len(table.columns) != layout.width:
-            raise ascii.InconsistentTableError("its rows differ in length")
-    except ascii.InconsistentTableError as error:
-        for number, line in enumerate(body.split("\n"), layout.preamble.count("\n") + 1):
-            if line.strip() and (found := len(layout.split(line))) != layout.width:
-                raise InputError(
-                    f"{file}: line {number} has {found} entries where other rows have "
-                    f"{layout.width}: '{line.strip()[:80]}'. Look for a missing entry, another "
-                    "separator or a decimal comma; start a line of text with #."
-                ) from error
-        raise
-    columns = _arrays(table)
-    if all(map(np.ma.is_masked, columns)):
-        filled = ~np.all([column.mask for column in columns], axis=0)
-        columns = tuple(column[filled] for column in columns)
-    if str(columns[0][-1]).lower().strip(":") in ("total", "totals", "sum"):
-        raise InputError(f"{file}: the last row is a total, not data. Remove it.")
-    names = layout.names
-    if np.ma.getmaskarray(columns[-1]).all() and not any(names[-1:]):
-        names, columns = names[:-1], columns[:-1]  # every line ends in a separator
-    commas_in_entries = ('"' if layout.delimiter == "," else ",") in body
-    decimal_comma = commas_in_entries and _has_decimal_commas(columns, body)
-    return DataTable(file, names, columns, layout, decimal_comma)
-
-
-def _has_decimal_commas(columns: Iterable[Array], body: str) -> bool:
-    """True if no number has a point, and some comma cannot be separating thousands."""
-    if re.search(r'(?<![^\s,;|"])[+-]?\d*\.\d', body):
-        return False
-    decimal = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][+-]?\d+)?")
-    text = (np.ma.compressed(column) for column in columns if column.dtype.kind == "U")
-    return any(decimal.fullmatch(entry) for column in text for entry in column)
+        raise InputError(f"{path}: the table has no columns.")
+    columns = tuple(np.asanyarray(getattr(column, "value", column)) for column in table.itercols())
+    units = tuple(str(getattr(column, "unit", None) or "") for column in table.itercols())
+    return DataTable(path, tuple(table.colnames), columns, units=units, meta=table.meta)
 
 
 def new_file(path: FilePath, force: bool) -> Path:
@@ -362,9 +321,9 @@ def write_table(path: FilePath, columns: Mapping[str, Any], *, force: bool = Fal
     """Write columns, with every digit, as FITS, CSV or ECSV by the suffix, or else plain text."""
     from astropy.table import Table
 
-    file = new_file(path, force)
     table = Table(dict(columns), copy=False)
     # A file of nothing but a comment would not be a table.
     text = "ascii.commented_header" if len(table) else "ascii.basic"
-    table.write(file, format=_FORMATS.get(file.suffix.lower(), text), overwrite=True)
-    return file
+    with new_files([path], force) as (draft,):
+        table.write(draft, format=_FORMATS.get(draft.suffix.lower(), text))
+    return Path(path).expanduser().absolute()

@@ -5,20 +5,21 @@ astropy can guess these too, but it takes a title for the header and a bad first
 
 import csv
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from statistics import mode
 
-#: A spreadsheet's error values (#N/A, #REF!, ...) are data, and must not vanish as comments.
-COMMENT = re.compile(r"^[ \t]*#(?!N/A|[A-Z/0]+[!?](?:[,;\t|]|$)).*$", re.MULTILINE)
-_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|\.?inf(inity)?|nan)", re.IGNORECASE)
-_FILLED_LINE = re.compile(r"^.*[^\s,;|].*$", re.MULTILINE)
-_SAMPLE_ROWS = 200
+#: A comment or an empty row. A spreadsheet's error values (#N/A, #REF!, ...) are data.
+NO_ROW = re.compile(r'[ \t]*#(?!N/A|[A-Z/0]+[!?](?:[,;\t|]|$))|[\s,;|"]*$')
+#: What R, astropy, SQL and Python write for an empty cell.
+EMPTY = ("na", "--", "null", "none")
+_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)([ed][+-]?\d+)?|\.?inf(inity)?|nan)", re.I)
+_RULE = re.compile(r"[\s,;|+:]*[-=]{2}[-=\s,;|+:]*$")
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`start` is the offset of the first data row; `preamble` is all the text above it."""
+    """`start` is the number of lines above the first data row, and `preamble` their text."""
 
     delimiter: str
     width: int
@@ -26,52 +27,57 @@ class Layout:
     names_are_comment: bool
     start: int
     preamble: str
-
-    def split(self, line: str) -> list[str]:
-        return _split(line, self.delimiter)
+    units: tuple[str, ...] = ()
 
 
-def find_layout(text: str) -> Layout | None:
-    """The layout of a table whose lines end in \\n, or None if it has no rows."""
-    filled = (line for line in _FILLED_LINE.finditer(text) if not COMMENT.match(line[0]))
-    lines = list(islice(filled, _SAMPLE_ROWS))
-    if not lines:
+def find_layout(lines: Sequence[str]) -> Layout | None:
+    """The layout of a table that begins with these lines, or None if it has no rows."""
+    filled = [i for i, line in enumerate(lines) if not NO_ROW.match(line)][:200]
+    if not filled:
         return None
     # Titles and headers come first, so the later half shows what a data row looks like.
-    typical = [line[0] for line in lines[len(lines) // 2 :]][::-1]
+    typical = [lines[i] for i in filled[len(filled) // 2 :]][::-1]
     delimiter = _delimiter(typical)
-    width = mode(len(_split(line, delimiter)) for line in typical)
-    usual_numbers = mode(_numbers(_split(line, delimiter)) for line in typical)
-    rows = [_split(line[0], delimiter) for line in lines]
+    width = mode(len(split(line, delimiter)) for line in typical)
+    usual = mode(_numbers(split(line, delimiter)) for line in typical)
+    rows = {i: split(lines[i], delimiter) for i in filled}
 
-    def could_be_names(cells: list[str]) -> bool:
-        words = sum(any(map(str.isalpha, cell)) for cell in cells)
-        return len(cells) == width and not _numbers(cells) and words >= min(2, width)
+    def are_names(cells: list[str]) -> bool:
+        words = [cell for cell in cells if cell.lower() not in (*EMPTY, "n/a", "#n/a")]
+        count = sum(any(map(str.isalpha, word)) for word in words)
+        return len(cells) == width and not _numbers(cells) and count >= min(2, width)
 
-    if usual_numbers:
-        first = next(i for i, row in enumerate(rows) if _numbers(row) >= usual_numbers)
-        headers = [i for i in range(first) if could_be_names(rows[i])][-1:]
-    else:
-        headers = [i for i, row in enumerate(rows) if could_be_names(row)][:1]
+    def layout(names: Sequence[str], comment: bool, start: int, *units: str) -> Layout:
+        return Layout(delimiter, width, tuple(names), comment, start, "".join(lines[:start]), units)
+
+    first = next(i for i in filled if _numbers(rows[i]) >= usual) if usual else filled[-1] + 1
+    above = [i for i in filled if i < first]
+    headers = [i for i in above if are_names(rows[i])]
+    for rule in (i for i in above if headers and i > headers[0] and _RULE.match(lines[i])):
+        if rule - 2 in headers and delimiter != " ":  # VizieR: names, units and dashes
+            return layout(rows[rule - 2], False, rule + 1, *split(lines[rule - 1], delimiter))
+        return layout(rows[max(i for i in headers if i < rule)], False, rule + 1)
     if headers:
-        start = lines[headers[0]].end()
-        return Layout(delimiter, width, tuple(rows[headers[0]]), False, start, text[:start])
+        header = headers[-1 if usual else 0]
+        return layout(rows[header], False, header + 1)
 
     # Only a line that is mostly words, and above any comment that names the columns, is a title.
     # Anything else is a row, if perhaps a bad one.
-    for line, row in zip(lines, rows, strict=True):
-        start = line.start()
-        comments = [each.lstrip("# \t") for each in COMMENT.findall(text[:start])]
-        candidates = [_split(comment, each) for comment in comments for each in (" ", delimiter)]
-        names = next(filter(could_be_names, reversed(candidates)), [])
-        if names or not _is_title(row, usual_numbers) or (len(row) == width and _numbers(row)):
+    for i, row in rows.items():
+        comments = [line.lstrip("# \t") for line in lines[:i] if NO_ROW.match(line)]
+        candidates = [split(comment, each) for comment in comments for each in (" ", delimiter)]
+        names = next(filter(are_names, reversed(candidates)), [])
+        found, cells = _numbers(row), sum(map(bool, row))
+        is_title = 2 * found <= cells and found < usual and not _numbers(row[:1])
+        missing = any(cell.lower() in (*EMPTY, "n/a", "#n/a") for cell in row)
+        if names or not is_title or (len(row) == width and (found or missing)):
             break
-    return Layout(delimiter, width, tuple(names), True, start, text[:start])
+    return layout(names, True, i)
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        line = line.replace("\t", " ").strip()
+def split(line: str, delimiter: str) -> list[str]:
+    """The cells of one line."""
+    line = line.replace("\t", " ").strip() if delimiter == " " else line.rstrip("\n")
     cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
@@ -80,19 +86,13 @@ def _numbers(cells: list[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
 
 
-def _is_title(cells: list[str], usual_numbers: int) -> bool:
-    found = _numbers(cells)
-    words = sum(map(bool, cells)) - found
-    return found <= words and found < usual_numbers and not _numbers(cells[:1])
-
-
 def _delimiter(rows: list[str]) -> str:
     for delimiter in "\t;|,":
-        if 2 * sum(len(_split(row, delimiter)) > 1 for row in rows) <= len(rows):
+        if 2 * sum(len(split(row, delimiter)) > 1 for row in rows) <= len(rows):
             continue
         # Blanks separate "0,25 30,1" and "0.25 30.1<tab>7", whatever else they hold.
         row = next(row for row in rows if delimiter in row)
         only_numbers = _numbers(row.split()) == len(row.split())
-        if not (only_numbers and any(" " in cell for cell in _split(row, delimiter))):
+        if not (only_numbers and any(" " in cell for cell in split(row, delimiter))):
             return delimiter
     return " "

@@ -54,7 +54,7 @@ class RedMaPPer(Selection):
 
     @cached_property
     def table(self) -> ProjectionTable:
-        return read_projection_table(str(self.projection_table))
+        return read_projection_table(self.projection_table)
 
     def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
         first, last = self.table.z[[0, -1]]

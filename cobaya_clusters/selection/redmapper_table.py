@@ -6,11 +6,13 @@ of rate tau; independently, with probability f_msk, masking subtracts Uniform(0,
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
 
 from ..aliases import Array
+from ..data.screening import placeholders
 from ..data.tables import read_table
 from ..errors import InputError
 
@@ -98,20 +100,23 @@ def _bracket(nodes: Array, x: Array) -> tuple[Array, Array, Array]:
     return below, np.minimum(below + 1, len(nodes) - 1), position - below
 
 
-def read_projection_table(path: str) -> ProjectionTable:
+def read_projection_table(source: Any) -> ProjectionTable:
     """Read rows of `_COLUMNS` in any order, or the file of the DES Y1 release."""
-    given = read_table(path, "projection_table")
+    given = read_table(source, "projection_table")
     file = given.path
     if len(given) >= 5 and len(given.columns) == _DES_Z.size * _DES_RICHNESS.size:
         first_rows = np.column_stack([given.raw_numbers(i)[:5] for i in range(len(given.columns))])
         table = ProjectionTable(_DES_Z, _DES_RICHNESS, first_rows.reshape(5, _DES_Z.size, -1))
     elif len(given):
-        table = _from_rows(file, np.column_stack(list(map(given.numbers, given.locate(*_COLUMNS)))))
+        indices = given.locate(*_COLUMNS)
+        table = _from_rows(file, np.column_stack(list(map(given.numbers, indices))))
     else:
         raise given.error("the table has no rows.")
 
     tau, mu, sigma, f_msk, f_prj = table.values
+    marked = [placeholders(grid.ravel()).reshape(grid.shape) for grid in table.values]
     for name, good, rule in (
+        ("each value", ~np.any(marked, axis=0), "a measurement rather than a placeholder"),
         ("tau", (tau > 0) & np.isfinite(tau), "positive"),
         ("mu", np.isfinite(mu), "finite"),
         ("sigma", (sigma > 0) & np.isfinite(sigma), "positive"),

@@ -11,14 +11,16 @@ import numpy as np
 
 from ..aliases import Array
 from ..data.mask import read_mask
-from ..data.tables import read_table
+from ..data.tables import names_a_file, read_table
+from ..data.units import convert
 from ..errors import InputError
 from ..options import build, numbers
-from .survey import STERADIANS_PER_DEG2, Survey
+from .survey import FULL_SKY_DEG2, MAX_REDSHIFT, Survey
 
-_STERADIANS = ("area_sr", "area[sr]", "area(sr)")
+#: The names of the area's column, and the unit that each implies.
+_AREA_UNITS = {"area_deg2": "deg2", "area": "", "area_sr": "sr", "area_arcmin2": "arcmin2"}
 _OTHER_UNITS = re.compile(r"\b(sr|steradians?|rad2|arcmin|arcmin2)\b", re.IGNORECASE)
-_SQUARE_DEGREES = ("area_deg2", "area[deg2]", "area")
+_DEPTH_STEP = 0.005  # in redshift, for a mask that gives each pixel's ZMAX
 # A stated area may be rounded, or measured on finer pixels than the mask's.
 _AREA_TOLERANCE = 0.02
 
@@ -29,22 +31,36 @@ class _AreaTable:
     area: Any
 
 
+def _read_area(source: Any) -> tuple[str, Array, Array]:
+    table = read_table(source, "area_deg2").split_units()
+    z_index, index = table.locate(("z", "redshift"), tuple(_AREA_UNITS))
+    named = [unit for name, unit in _AREA_UNITS.items() if unit and table.has(name)]
+    stated = table.unit(index)
+    area = table.in_unit(index, "deg2", default=named[0] if named else None)
+    if stated and named and not np.isclose(convert(np.ones(1), stated, named[0]), 1):
+        raise table.error(
+            f"the column '{table.names[index]}' states the unit '{stated}'. Rename it."
+        )
+    if not (stated or named) and table.layout and _OTHER_UNITS.search(table.layout.preamble):
+        raise table.error(
+            "it names a unit other than square degrees. Call the column area_sr, or give it "
+            "in square degrees and say nothing of other units."
+        )
+    table.refuse(~(area >= 0) | (area > FULL_SKY_DEG2), index, "is not an area on the sky.")
+    for column in z_index, index:
+        table.refuse_placeholders(column)
+    z = table.numbers(z_index)
+    table.refuse(z < 0, z_index, "is not a redshift.")
+    return str(table.path), np.sort(z), area[np.argsort(z)]
+
+
 def _area_against_redshift(value: Any) -> tuple[str, Array, Array]:
-    if isinstance(value, Mapping):
+    if names_a_file(value):
+        place, z, area = _read_area(value)
+    else:
         given = build("area_deg2", value, _AreaTable)
         place = "`area_deg2`"
         z, area = numbers("area_deg2: z", given.z), numbers("area_deg2: area", given.area)
-    else:
-        table = read_table(value, "area_deg2")
-        place = str(table.path)
-        z, area = map(table.numbers, table.locate(("z", "redshift"), _SQUARE_DEGREES + _STERADIANS))
-        if table.has(_STERADIANS):
-            area = area / STERADIANS_PER_DEG2
-        elif _OTHER_UNITS.search(table.layout.preamble if table.layout else " ".join(table.units)):
-            raise table.error(
-                "it names a unit other than square degrees. Call the column area_sr, or give it "
-                "in square degrees and say nothing of other units."
-            )
     if z.ndim != 1 or z.shape != area.shape or len(z) < 2:
         raise InputError(f"{place}: z and area must be equally long, with two entries or more.")
     for good, cause in (
@@ -70,6 +86,9 @@ def make_survey(
     if footprint is not None:
         log.info("The mask covers %.6g square degrees.", footprint.area_deg2)
         area = footprint.area_deg2 if area is None else area
+        if coverage is None and footprint.z_max is not None:
+            z = np.arange(0, MAX_REDSHIFT + _DEPTH_STEP, _DEPTH_STEP)
+            coverage = z, footprint.share_reaching(z)
     mask_cl = None if footprint is None else footprint.cl
     survey = Survey.checked(z_edges, richness_edges, area, coverage, mask_cl, cells)
 

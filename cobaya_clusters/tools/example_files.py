@@ -4,7 +4,7 @@ import shutil
 from importlib import import_module
 from pathlib import Path
 
-from ..data.tables import FilePath, new_file
+from ..data.output import FilePath, free_paths, new_files
 
 
 def installed_examples() -> Path:
@@ -16,7 +16,8 @@ def examples(folder: FilePath = "yaml_examples", *, force: bool = False) -> list
     """Copy the examples into `folder`. Existing files are replaced only with `force`."""
     home = installed_examples()
     sources = sorted(path for path in home.rglob("*") if path.suffix in (".yaml", ".txt"))
-    targets = [new_file(Path(folder) / path.relative_to(home), force) for path in sources]
-    for source, target in zip(sources, targets, strict=True):
-        shutil.copyfile(source, target)
+    targets = free_paths([Path(folder) / path.relative_to(home) for path in sources], force)
+    with new_files(targets, force) as drafts:
+        for source, draft in zip(sources, drafts, strict=True):
+            shutil.copyfile(source, draft)
     return targets

@@ -7,7 +7,7 @@ from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
 from cobaya_clusters import InputError
-from cobaya_clusters.data import tables
+from cobaya_clusters.data import table_formats, tables, text_table
 from cobaya_clusters.data.binned import read_binned, write_binned
 from cobaya_clusters.data.catalog import Catalog, read_catalog, write_catalog
 from cobaya_clusters.data.covariance import read_covariance
@@ -248,16 +248,16 @@ def test_a_missing_file_gives_its_absolute_path(tmp_path, monkeypatch):
 
 def test_oversized_tables_are_refused_unread(tmp_path, monkeypatch):
     with (tmp_path / "huge.txt").open("wb") as sparse:
-        sparse.truncate(tables.MAX_TEXT_BYTES + 1)
+        sparse.truncate(text_table.MAX_TEXT_BYTES + 1)
     with pytest.raises(InputError, match="limit for a text table is 2 GiB"):
         tables.read_table(tmp_path / "huge.txt")
 
-    monkeypatch.setattr(tables, "MAX_TEXT_BYTES", 2**20)
+    monkeypatch.setattr(text_table, "MAX_TEXT_BYTES", 2**20)
     (tmp_path / "long.gz").write_bytes(gzip.compress(b"0.3 25\n" * 200_000))
     with pytest.raises(InputError, match="limit for a text table"):
         tables.read_table(tmp_path / "long.gz")
 
-    monkeypatch.setattr(tables, "MAX_ROWS", 2)
+    monkeypatch.setattr(table_formats, "MAX_ROWS", 2)
     with pytest.raises(InputError, match="has 3 rows; the limit is 2"):
         tables.read_table(tables.write_table(tmp_path / "a.fits", {"z": [1, 2, 3]}))
 

@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from ...data.tables import FilePath, new_file, write_table
+from ...data.output import FilePath, free_paths, new_files
+from ...data.tables import write_table
 from ...errors import InputError
 from ...options import build
 from .fitting import Estimate
@@ -99,7 +101,7 @@ def _remarks(measurements: Sequence[Measurement], settings: Settings, blends: bo
     return remarks
 
 
-def _write_tables(measurement: Measurement, folder: Path, suffix: str) -> list[Path]:
+def _tables(measurement: Measurement) -> dict[str, dict[str, Any]]:
     sample, matrix = measurement.sample, measurement.matrix.tocoo()
     simulation, matched = sample.simulation, sample.match != UNMATCHED
     cluster = sample.match[matched]
@@ -112,26 +114,29 @@ def _write_tables(measurement: Measurement, folder: Path, suffix: str) -> list[P
         "signal": measurement.detection.signal[matched].astype(int),
     }
     elements = {"true_richness": matrix.row, "richness": matrix.col, "probability": matrix.data}
-    return [
-        write_table(folder / f"matches{suffix}.csv", matches),
-        write_table(folder / f"matrix{suffix}.csv", elements),
-    ]
+    return {"matches": matches, "matrix": elements}
 
 
-def _write(result: Calibration, settings: Settings, folder: Path, **names: str) -> list[Path]:
+def _writers(
+    result: Calibration, settings: Settings, **names: str
+) -> dict[str, Callable[[Path], Any]]:
+    """The name of each file, and a function that writes it to a path."""
     from ..plots.style import save
     from .figures import draw_all
 
-    files, measurements = [], result.measurements
+    writers: dict[str, Callable[[Path], Any]] = {}
+    measurements = result.measurements
     for blends, estimate in (False, result.priors), (True, result.blend_priors):
         if estimate is not None:
             block = result.block(blends=blends, **names)
             text = priors_text(block, estimate, _remarks(measurements, settings, blends))
-            files.append(new_file(folder / f"priors{'_blend' * blends}.yaml", force=False))
-            files[-1].write_text(text, encoding="utf-8")
+            write = partial(Path.write_text, data=text, encoding="utf-8")
+            writers[f"priors{'_blend' * blends}.yaml"] = write
     for number, measurement in enumerate(measurements, 1):
-        files += _write_tables(measurement, folder, f"_{number}" if len(measurements) > 1 else "")
-    return files + [save(figure, folder / f"{name}.png") for name, figure in draw_all(measurements)]
+        suffix = f"_{number}" if len(measurements) > 1 else ""
+        for name, columns in _tables(measurement).items():
+            writers[f"{name}{suffix}.csv"] = partial(write_table, columns=columns)
+    return writers | {f"{name}.png": partial(save, each) for name, each in draw_all(measurements)}
 
 
 def calibrate(
@@ -155,8 +160,8 @@ def calibrate(
         raise InputError(f"`prefix` must be letters, digits and underscores, not {prefix!r}.")
     folder = None if output is None else Path(output).expanduser().absolute()
     earlier = [f for f in folder.glob("*") if _OWN_FILES.fullmatch(f.name)] if folder else []
-    for file in earlier:
-        new_file(file, force)
+    free_paths(earlier, force)
+    free_paths([folder / "priors.yaml"] if folder else [], force)
 
     measurements = tuple(
         measure(load_simulation(*tables, h=settings.h), settings)  # type: ignore[misc]
@@ -175,7 +180,9 @@ def calibrate(
     )
     if folder is None:
         return result
-    for file in earlier:  # so that no file of an earlier calibration passes for part of this one
-        file.unlink()
-    files = _write(result, settings, folder, prefix=prefix, likelihood=likelihood)
+    writers = _writers(result, settings, prefix=prefix, likelihood=likelihood)
+    files = [folder / name for name in writers]
+    with new_files(files, force, stale=earlier) as drafts:
+        for write, draft in zip(writers.values(), drafts, strict=True):
+            write(draft)
     return replace(result, files=tuple(files))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...aliases import Array
+from ...data.screening import false_richnesses
 from ...data.tables import DataTable, read_table
 from ...errors import InputError
 from .simulation import Members, Simulation, find_overlap, id_order
@@ -59,26 +60,30 @@ def _ids(table: DataTable, names: tuple[str, ...]) -> Array:
 
 def _redshifts(table: DataTable, names: tuple[str, ...]) -> Array:
     z = table.numbers(names)
-    table.refuse((z <= 0) | (z > 10), names, "is not a redshift above 0 and up to 10.")
+    table.refuse((z <= 0) | (z >= 9), names, "is not a redshift above 0 and below 9.")
     return z
 
 
 def _richness(table: DataTable, names: tuple[str, ...]) -> Array:
     richness = table.numbers(names)
     table.refuse(richness < 0, names, "is a negative richness. Correct or remove the row.")
+    table.refuse(false_richnesses(richness), names, "is a placeholder. Correct or remove the row.")
     return richness
 
 
 def _masses(table: DataTable, h: float | None) -> Array:
-    if table.has(_MASS_H) and not table.has(_MASS):
-        if h is None:
-            raise table.error("its masses are in Msun/h, so the simulation's `h` is needed.")
-        names, unit = _MASS_H, 1 / h
-    else:
-        names, unit = _MASS, 1.0
-    mass = table.numbers(names) * unit
+    table = table.split_units()
+    with_h = table.has(_MASS_H) and not table.has(_MASS)
+    names = _MASS_H if with_h else _MASS
+    stated = table.unit(names)
+    if with_h and h is None:
+        raise table.error("its masses are in Msun/h, so the simulation's `h` is needed.")
+    mass = table.in_unit(names, "solMass", h, default="solMass / h" if with_h else None)
+    if with_h and stated and "h" not in stated:  # FITS has no way to write h
+        mass = mass / h
+    table.refuse_placeholders(names)
     table.refuse(
-        (mass < 1e7) | (mass > 1e17),
+        ~((mass >= 1e7) & (mass <= 1e17)),
         names,
         "is not a halo's mass in Msun. Give the mass itself, not its logarithm or another unit.",
     )

@@ -15,7 +15,8 @@ import numpy as np
 from ...aliases import Array, Values
 from ...cosmology.linear import LinearCosmology
 from ...data.catalog import Catalog
-from ...data.tables import FilePath, new_file, write_table
+from ...data.output import FilePath, free_paths, new_files
+from ...data.tables import write_table
 from ...errors import InputError
 from ...halos.abundance import Halos
 from ...halos.concentration import duffy08
@@ -153,7 +154,7 @@ def mock_galaxies(
             "at all redshifts, with no `sky_cells`."
         )
     folder = None if output is None else Path(output)
-    files = [new_file(folder / f"{name}.fits", force) for name in _TABLES] if folder else []
+    files = free_paths([folder / f"{name}.fits" for name in _TABLES] if folder else [], force)
 
     def widened(margin: float) -> tuple[float, float]:
         low, high = survey.z_edges[0], survey.z_edges[-1]
@@ -205,8 +206,9 @@ def mock_galaxies(
     }
     catalog = Catalog(found.z, found.richness)
     counts = catalog.bin(survey.z_edges, survey.richness_edges).counts.astype(int)
-    for file, columns in zip(files, tables.values(), strict=False):
-        write_table(file, columns, force=force)
+    with new_files(files, force) as drafts:
+        for draft, columns in zip(drafts, tables.values(), strict=False):
+            write_table(draft, columns)
     return GalaxyMock(survey, tables, counts, tuple(files))
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ...data.tables import FilePath, new_file
+from ...data.output import FilePath, free_paths, new_files
 from ...options import unknown
-from ..plots.style import save
+from ..plots.style import check_format, save
 from . import erickson_figures, rozo_figures
 from .erickson import Erickson
 from .rozo import Rozo
@@ -42,21 +42,24 @@ def reproduce(
     progress: bool = True,
 ) -> Reproduction:
     """Write each paper's tables, as PAPER_tables.md, and its figures into the folder `output`."""
-    files = {}
+    check_format(format)
+    names = {}
     for paper in (papers := [papers] if isinstance(papers, str) else list(papers)):
         if paper not in PAPERS:
             raise unknown("paper", paper, PAPERS)
-        files[paper] = new_file(Path(output) / f"{paper}_tables.md", force)
-        for name in PAPERS[paper][1]:
-            files[name] = new_file(Path(output) / f"{name}.{format}", force)
+        names[paper] = f"{paper}_tables.md"
+        names |= {name: f"{name}.{format}" for name in PAPERS[paper][1]}
+    files = free_paths([Path(output) / name for name in names.values()], force)
     tables: dict[str, Table] = {}
-    with tqdm(total=len(files), unit=" files", disable=None if progress else True) as bar:
-        for paper in papers:
+    bar = tqdm(total=len(files), unit=" files", disable=None if progress else True)
+    with bar, new_files(files, force) as paths:
+        drafts = dict(zip(names, paths, strict=True))
+        for paper in dict.fromkeys(papers):
             analysis, figures = PAPERS[paper][0](), PAPERS[paper][1]
             for name, draw in figures.items():
-                save(draw(analysis), files[name], force=True)
+                save(draw(analysis), drafts[name])
                 bar.update()
             tables |= (own := analysis.tables())
-            files[paper].write_text("\n".join(map(_markdown, own.values())), encoding="utf-8")
+            drafts[paper].write_text("\n".join(map(_markdown, own.values())), encoding="utf-8")
             bar.update()
-    return Reproduction(tables, tuple(files.values()))
+    return Reproduction(tables, tuple(files))

@@ -1,17 +1,35 @@
 """Figures that need no display and leave a user's pyplot state alone."""
 
 import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
+from matplotlib.text import Text
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from ...aliases import Array
-from ...data.tables import FilePath, new_file
+from ...data.output import FilePath, new_files
+from ...options import unknown
+
+#: LaTeX commands that matplotlib lacks, and the nearest that it has.
+_LATEX_SPELLINGS = {
+    "textrm|textnormal|textup|textsc|texttt|textsf|mbox|hbox": r"\\mathrm",
+    "textit|emph": r"\\mathit",
+    "textbf|bm": r"\\mathbf",
+    "tfrac": r"\\frac",
+    "le": r"\\leq",
+    "ge": r"\\geq",
+    "displaystyle|textstyle|scriptstyle|ensuremath|[bB]igg?[lr]?": "",
+}
 
 
 def new_figure(
@@ -27,11 +45,35 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
+def drawable(label: str) -> str:
+    """A label that matplotlib can draw: as it is, with LaTeX respelled, or else as plain text."""
+    if rcParams["text.usetex"] or not is_math_text(label):
+        return label
+    respelled = label
+    for command, spelling in _LATEX_SPELLINGS.items():
+        respelled = re.sub(rf"\\(?:{command})(?![a-zA-Z])", spelling, respelled)
+    for text in label, respelled:
+        with suppress(ValueError):
+            for line in text.split("\n"):
+                MathTextParser("path").parse(line)
+            return text
+    return re.sub(r"\\[a-zA-Z]+(?=\{)|[\\{}$]", "", label)
+
+
+def check_format(name: str) -> None:
+    """Stop unless figures can be saved in this format."""
+    if name.lower() not in (known := FigureCanvasBase.get_supported_filetypes()):
+        raise unknown("figure format", name, known)
+
+
 def save(figure: Figure, path: FilePath, force: bool = False, dpi: float = 130) -> Path:
     """Write the figure in the format of the suffix."""
-    file = new_file(path, force)
-    figure.savefig(file, dpi=dpi, bbox_inches="tight")
-    return file
+    check_format(Path(path).suffix[1:])
+    for text in figure.findobj(Text):
+        text.set_text(drawable(text.get_text()))
+    with new_files([path], force) as (draft,):
+        figure.savefig(draft, dpi=dpi, bbox_inches="tight")
+    return Path(path).expanduser().absolute()
 
 
 def log_axis(axis: Any) -> None:
