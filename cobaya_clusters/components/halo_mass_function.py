@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
-from cobaya.theory import Theory
+import numpy as np
+from cobaya.log import get_logger
+from cobaya.theory import Provider, Theory
+from cobaya.tools import str_to_list
 
 from .. import __version__
 from ..errors import InputError
 from ..halos.abundance import MIN_MASS, HaloFits, Halos
-from ..halos.bias import BIASES
-from ..halos.definitions import MassDefinition
-from ..halos.mass_functions import MASS_FUNCTIONS
-from ..options import build, build_model, number, numbers
+from ..halos.mass_functions import MassFunction
+from ..options import build, number, numbers
+from .boltzmann import given_as, prior_draws
 from .messages import logged
 from .spectrum import Needs, Spectrum
 
 _NUISANCE = {"hmf_s": r"s_\mathrm{HMF}", "hmf_q": r"q_\mathrm{HMF}"}
+_COSMOLOGY = ("H0", "ombh2", "omch2", "omnuh2", "mnu", "omk", "ns", "As", "sigma8", "w", "wa")
 
 
 def declared(labels: Mapping[str, str]) -> dict[str, Any]:
@@ -31,6 +35,18 @@ class _Request:
     min_mass: float = MIN_MASS  #: the lightest halo, in Msun, that must be good to 1e-3
     distances_to: float = 0.0  #: the highest redshift of `cosmology.distances`
     nonlinear: bool = False  #: whether `cosmology.nonlinear_power` is needed
+    cosmological: Any = ()  #: the names that `cosmology.parameters` must hold
+
+
+def _labels(options: Mapping[str, Any]) -> dict[str, str]:
+    fits = HaloFits.of(options["mass_function"], options["bias"], options["mass_definition"])
+    return {**fits.parameters, **(_NUISANCE if options["nuisance"] else {})}
+
+
+@lru_cache(maxsize=16)
+def _fits_at(fits: HaloFits, values: tuple[float, ...]) -> HaloFits:
+    """The same object for the same values, since tables of halos are cached by it."""
+    return replace(fits, sampled=dict(zip(fits.parameters, values, strict=True)))
 
 
 class HaloMassFunction(Theory):
@@ -46,21 +62,34 @@ class HaloMassFunction(Theory):
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = ()) -> Any:
-        if {**defaults, **dict(input_options)}["nuisance"]:
-            defaults["params"] = {**declared(_NUISANCE), **(defaults.get("params") or {})}
+        with logged(get_logger(cls.__name__)):
+            labels = _labels({**defaults, **dict(input_options)})
+        if labels:
+            defaults["params"] = {**declared(labels), **(defaults.get("params") or {})}
         return defaults
 
     def initialize(self) -> None:
         with logged(self.log):
-            fit = build_model("mass_function", self.mass_function, MASS_FUNCTIONS)
-            chosen = self.mass_definition
-            definition = MassDefinition.parse(fit.default_definition if chosen is None else chosen)
-            self._fits = HaloFits(fit, build_model("bias", self.bias, BIASES), definition)
+            self._fits = fits = HaloFits.of(self.mass_function, self.bias, self.mass_definition)
             if self.k_max is not None:
                 number("k_max", self.k_max, above=1, at_most=500)
         self._min_mass, self._offers_s8 = MIN_MASS, False
         self._spectrum = Spectrum(name=f"{self.get_name()}.spectrum", timing=bool(self.timer))
-        self._spectrum.needs = Needs(k_max=self.k_max or 2.0)
+        self._spectrum.needs = Needs(
+            fits.mass_function.least_z_max, self.k_max or 2.0, cosmological=fits.cosmological
+        )
+        self._names = tuple(fits.parameters)
+
+    def initialize_with_provider(self, provider: Provider) -> None:
+        super().initialize_with_provider(provider)
+        fit, code = self._fits.mass_function, provider.requirement_providers.get("Pk_grid")
+        if code is None or type(fit).prior_warning is MassFunction.prior_warning:
+            return
+        points = list(prior_draws(provider.model, 1000))
+        given = {name: given_as(code, name) for name in _COSMOLOGY}
+        draws = {name: np.array([p[own] for p in points]) for name, own in given.items() if own}
+        if warning := fit.prior_warning(draws):
+            self.mpi_warning("%s", warning)
 
     @property
     def fits(self) -> HaloFits:
@@ -76,7 +105,7 @@ class HaloMassFunction(Theory):
         return {"linear_cosmology": self._spectrum.needs._asdict()}
 
     def get_can_support_params(self) -> list[str]:
-        return list(_NUISANCE) if self.nuisance else []
+        return [*self._names, *(_NUISANCE if self.nuisance else ())]
 
     def get_can_provide_params(self) -> list[str]:
         return ["S8"]
@@ -102,13 +131,17 @@ class HaloMassFunction(Theory):
         # With the spectrum continued analytically, 2/Mpc is enough above 1e12 Msun.
         k_max = self.k_max or round(2 * max(1e12 / lightest, 1) ** (1 / 3), 1)
         far = number("halo_mass_function: distances_to", request.distances_to, at_most=50)
-        needs = Needs(float(z.max()), k_max, far, request.nonlinear)
-        self._spectrum.needs = Needs(*map(max, needs, self._spectrum.needs))  # type: ignore[arg-type]
+        names = tuple(str_to_list(request.cosmological))
+        needs = Needs(float(z.max()), k_max, far, request.nonlinear, names)
+        self._spectrum.needs = self._spectrum.needs.with_those_of(needs)
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
         cosmology = self._spectrum.get_linear_cosmology()
         nuisance = (params["hmf_s"], params["hmf_q"]) if self.nuisance else None
-        state["halo_mass_function"] = Halos(cosmology, self._fits, nuisance, self._min_mass)
+        fits = self._fits
+        if self._names:
+            fits = _fits_at(fits, tuple(params[name] for name in self._names))
+        state["halo_mass_function"] = Halos(cosmology, fits, nuisance, self._min_mass)
         if want_derived and self._offers_s8:
             sigma8 = float(self.provider.get_sigma8_z([0.0])[0])
             state["derived"]["S8"] = sigma8 * math.sqrt(cosmology.omega_m0 / 0.3)

@@ -3,9 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from cobaya.model import as_requirement_list
-from cobaya.theories.cosmo import BoltzmannBase
-from cobaya.theory import HelperTheory, Provider, Theory
+from cobaya.theory import HelperTheory, Provider
 
 from ..aliases import Array
 from ..cosmology.distances import Distances
@@ -13,12 +11,12 @@ from ..cosmology.linear import LinearCosmology
 from ..cosmology.redshifts import redshift_nodes, shared_with
 from ..cosmology.spectra import linear_tail, nonlinear_tail, resample_power
 from ..errors import UnphysicalError
+from . import boltzmann
 from .densities import DENSITIES, densities_today
-from .messages import LoggedInputError
+from .messages import LoggedInputError, logged
 
 _CDM_BARYONS = ("delta_nonu", "delta_nonu")
 _DISTANCES = ("comoving_radial_distance", "angular_diameter_distance")
-_PERTURBATIONS = ("Pk_grid", "sigma_R", "sigma8_z", "fsigma8")
 
 
 class Needs(NamedTuple):
@@ -28,25 +26,11 @@ class Needs(NamedTuple):
     k_max: float = 0.0  #: 1/Mpc
     distances_to: float = 0.0
     nonlinear: bool = False
+    cosmological: tuple[str, ...] = ()
 
-
-def _perturbation_redshifts(code: Theory) -> Array:
-    """Where the code has been asked for the density field so far."""
-    requested = code.requested() if isinstance(code, BoltzmannBase) else {}
-    lists = [
-        settings["z"]
-        for name, settings in requested.items()
-        if (name if isinstance(name, str) else name[0]) in _PERTURBATIONS
-    ]
-    return np.concatenate([[0.0], *lists])
-
-
-def _ask(provider: Provider, name: str, settings: Any) -> None:
-    """Add to a request that Cobaya has already shared out, and to those that follow from it."""
-    if (theory := provider.requirement_providers.get(name)) is not None:
-        for further in as_requirement_list(theory.must_provide(**{name: settings}) or {}):
-            _ask(provider, further.name, further.options)
-        theory.initialize_with_provider(provider)
+    def with_those_of(self, other: "Needs") -> "Needs":
+        names = tuple(dict.fromkeys(self.cosmological + other.cosmological))
+        return Needs(*map(max, self[:-1], other[:-1]), names)  # type: ignore[arg-type,call-arg]
 
 
 class Spectrum(HelperTheory):
@@ -89,8 +73,15 @@ class Spectrum(HelperTheory):
                 "CAMB counts warm dark matter (`omwdmh2`) among the neutrinos, so the halos would "
                 "lack it. The mass functions are for cold dark matter: remove it.",
             )
-        self._asked = shared_with(self._z, _perturbation_redshifts(code))
-        _ask(provider, "Pk_grid", self._spectra_at(self._asked))
+        boltzmann.steady_wavenumbers(code)
+        self._asked = shared_with(self._z, boltzmann.perturbation_redshifts(code))
+        boltzmann.ask(provider, code, "Pk_grid", self._spectra_at(self._asked))
+        with logged(self.log):
+            self._readers = {
+                name: boltzmann.parameter_reader(provider, code, name)
+                for name in self.needs.cosmological
+            }
+        boltzmann.RejectionWatch(provider.model, code)
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **_: float) -> bool:
         try:
@@ -116,6 +107,8 @@ class Spectrum(HelperTheory):
             baryons + cdm + neutrinos,
             self._ln_power(nonlinear=True) if self.needs.nonlinear else None,
             far,
+            baryons,
+            {name: read() for name, read in self._readers.items()},
         )
 
     def _distances(self, z: Array) -> tuple[Array, Array]:

@@ -1,15 +1,15 @@
 """The background and the cdm+baryon density field at any redshift. Units: Msun and Mpc."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import Array
+from ..aliases import Array, Values
 from ..errors import InputError
-from ..numerics.interpolation import cubic_weights
+from ..numerics.interpolation import cubic_stencil, cubic_weights
 from .distances import SPEED_OF_LIGHT, Distances
 from .redshifts import interpolate
 from .spectra import LN_K, LN_K_STEP
@@ -44,6 +44,8 @@ class LinearCosmology:
     omega_m0: float  #: with massive neutrinos
     ln_nonlinear_power: Array | None = None  #: likewise, if it was requested
     far: Distances | None = None  #: if distances were requested beyond `z_nodes`
+    omega_b: float = math.nan  #: baryons today
+    parameters: Values = field(default_factory=dict)  #: those requested as `cosmological`
 
     @cached_property
     def h(self) -> float:
@@ -130,11 +132,20 @@ class LinearCosmology:
         return table
 
     def sigma_and_slope(self, z: Array, mass: Array) -> tuple[Array, Array]:
-        """sigma(M, z) in a top hat and dln sigma/dln M, each (z, mass)."""
+        """sigma(M, z) in a top hat and dln sigma/dln M, each (z, mass).
+
+        The masses, in Msun, are the same at every redshift or have a row for each.
+        """
         ln_radius = np.log(mass * (3 / (4 * np.pi * self.rho_cb))) / 3
-        in_radius = cubic_weights((ln_radius - _LN_R[0]) / _LN_R_STEP, len(_LN_R))
+        position = (ln_radius - _LN_R[0]) / _LN_R_STEP
         table = self._interpolate(self._sigma_table.reshape(len(self.z_nodes), -1), z)
-        table = table.reshape(len(z), 2, -1) @ in_radius.T
+        table = table.reshape(len(z), 2, -1)
+        if mass.ndim == 1:
+            table = table @ cubic_weights(position, len(_LN_R)).T
+        else:
+            index, weights = cubic_stencil(position.ravel(), len(_LN_R))
+            near = np.take_along_axis(table, index.reshape(len(z), 1, -1), axis=2)
+            table = np.vecdot(near.reshape(len(z), 2, -1, 4), weights.reshape(len(z), 1, -1, 4))
         return np.exp(table[:, 0]), table[:, 1]
 
     def growth(self, z: ArrayLike) -> Array:

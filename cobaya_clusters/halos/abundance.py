@@ -1,44 +1,84 @@
 """The abundance and bias of halos in one cosmology: what `HaloMassFunction` provides."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import Array
+from ..aliases import Array, Values
 from ..cosmology.linear import LinearCosmology
 from ..errors import InputError, UnphysicalError
-from .bias import HaloBias
+from ..options import build_model
+from ..parts import Part, cosmological_of, parameters_of
+from .baryons import Castro24Baryons
+from .bias import BIASES, HaloBias
 from .definitions import MassDefinition
-from .mass_functions import MassFunction
+from .mass_functions import FORMULAE, MassFunction
+from .mira_titan import MiraTitan
 from .peaks import Peaks
 
+MASS_FUNCTIONS: dict[str, type[MassFunction]] = {
+    **FORMULAE,
+    "castro24_baryons": Castro24Baryons,
+    "mira_titan": MiraTitan,
+}
 #: Halos outside these masses, in Msun, are not counted.
 MIN_MASS, MAX_MASS = 1e10, 1e17
 _LOG10_CORRECTION_PIVOT_H = 13.81244
 
 
 @dataclass(frozen=True, eq=False)
-class HaloFits:
-    """A mass function and a bias, for a mass definition that both cover."""
+class HaloFits(Part):
+    """A mass function and a bias, for a mass definition that both cover. Compares by identity."""
 
     mass_function: MassFunction
     bias: HaloBias
     definition: MassDefinition
+    sampled: Values = field(default_factory=dict)  #: the values of `parameters`
 
-    def __post_init__(self) -> None:
-        self.mass_function.check(self.definition)
-        self.bias.check(self.definition)
+    @classmethod
+    def of(cls, mass_function: object, bias: object, mass_definition: object) -> "HaloFits":
+        """From the options of `HaloMassFunction`."""
+        fit = build_model("mass_function", mass_function, MASS_FUNCTIONS)
+        bias_fit = build_model("bias", bias, BIASES)
+        if not (isinstance(fit, MassFunction) and isinstance(bias_fit, HaloBias)):
+            raise InputError(
+                "`mass_function` must derive from cobaya_clusters.halos.mass_functions."
+                "MassFunction, and `bias` from cobaya_clusters.halos.bias.HaloBias."
+            )
+        chosen = fit.default_definition if mass_definition is None else mass_definition
+        fits = cls(fit, bias_fit, MassDefinition.parse(chosen))
+        fits.mass_function.check(fits.definition)
+        fits.bias.check(fits.definition)
+        return fits
 
-    def peaks(self, cosmology: LinearCosmology, z: Array, mass: Array) -> Peaks:
-        sigma, slope = cosmology.sigma_and_slope(z, mass)
-        z = z[:, None]
-        return Peaks(z, mass, sigma, slope, cosmology.omega_m(z), self.definition, cosmology)
+    @property
+    def parameters(self) -> Mapping[str, str]:
+        amplitude = {"halo_bias_amplitude": "A_b"} if self.bias.nuisance else {}
+        return parameters_of([self.mass_function, self.bias]) | amplitude
+
+    @property
+    def cosmological(self) -> tuple[str, ...]:
+        return cosmological_of([self.mass_function, self.bias])
+
+    def with_values(self, peaks: Peaks) -> Peaks:
+        """`peaks` as the fits receive them."""
+        cosmology = peaks.cosmology
+        values = {**cosmology.parameters, **self.sampled, "h": cosmology.h, "cosmology": cosmology}
+        return replace(peaks, values=values)
 
     def dndlnM(self, peaks: Peaks) -> Array:
-        multiplicity = self.mass_function.multiplicity(peaks)
-        return multiplicity * peaks.slope * (-peaks.cosmology.rho_cb / peaks.mass)
+        return peaks.dndlnM(self.mass_function.multiplicity(peaks))
+
+    def linear_bias(self, peaks: Peaks) -> Array:
+        bias = self.bias.bias(self.mass_function.without_baryons(peaks))
+        if not self.bias.nuisance:
+            return bias
+        if not self.sampled["halo_bias_amplitude"] > 0:
+            raise UnphysicalError("halo_bias_amplitude must be positive.")
+        return bias * self.sampled["halo_bias_amplitude"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +102,7 @@ class Halos:
                 f"{mass.min():g} to {mass.max():g}. For lighter halos, request "
                 "`halo_mass_function: {z: [...], min_mass: ...}`."
             )
-        return self.fits.peaks(self.cosmology, z, mass)
+        return self.fits.with_values(Peaks.of(self.cosmology, self.definition, z, mass))
 
     def correction(self, ln_mass: Array) -> Array | float:
         """The factor s (log10(M h/Msun) - 13.81244) + q on the fit (Costanzi et al. 2019)."""
@@ -82,7 +122,7 @@ class Halos:
 
     def bias(self, z: ArrayLike, M: ArrayLike) -> Array:
         """Linear bias relative to cdm and baryons."""
-        return self.fits.bias.bias(self.peaks(z, M))
+        return self.fits.linear_bias(self.peaks(z, M))
 
     def sigma(self, z: ArrayLike, M: ArrayLike) -> Array:
         """The rms linear cdm+baryon density contrast in a sphere that holds this mass."""

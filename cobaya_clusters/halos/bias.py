@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,7 +21,13 @@ from .peaks import DELTA_C, Peaks, collapse_threshold
 
 @dataclass(frozen=True)
 class HaloBias(Part, ABC):
-    """A fit to simulations. Fields are its settings in the YAML."""
+    """A fit to simulations. Fields are its settings in the YAML.
+
+    The values of its `parameters`, and of its `cosmological` ones, are in `peaks.values`.
+    """
+
+    #: Whether the parameter `halo_bias_amplitude` multiplies it.
+    nuisance: bool = field(default=False, kw_only=True)
 
     @abstractmethod
     def bias(self, peaks: Peaks) -> Array:
@@ -80,7 +86,7 @@ class Despali16Bias(HaloBias):
         Despali16().check(definition)
 
     def bias(self, peaks: Peaks) -> Array:
-        _, a, p = Despali16().parameters(peaks)
+        _, a, p = Despali16().coefficients(peaks)
         return _peak_background_split(peaks.sigma, a, p, collapse_threshold(peaks.omega_m))
 
 

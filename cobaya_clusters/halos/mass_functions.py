@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import gamma
@@ -16,11 +17,28 @@ from .definitions import MassDefinition
 from .peaks import DELTA_C, Peaks, collapse_threshold
 
 
+class Simulated(NamedTuple):
+    """The masses, in Msun/h, and the highest redshift of the halos to which a fit was made."""
+
+    lightest_h: float = 0.0
+    heaviest_h: float = math.inf
+    z_max: float = math.inf
+
+    def holds(self, peaks: Peaks) -> Array:
+        mass_h = peaks.mass * peaks.cosmology.h
+        return (self.lightest_h <= mass_h) & (mass_h <= self.heaviest_h) & (peaks.z <= self.z_max)
+
+
 @dataclass(frozen=True)
 class MassFunction(Part, ABC):
-    """A fit to simulations. Fields are its settings in the YAML."""
+    """A fit to simulations. Fields are its settings in the YAML.
+
+    The values of its `parameters`, and of its `cosmological` ones, are in `peaks.values`.
+    """
 
     default_definition: ClassVar[str] = "200m"
+    simulations: ClassVar[Simulated] = Simulated()
+    least_z_max: ClassVar[float] = 0.0  #: how far it reads the cosmology, whatever the survey
 
     @abstractmethod
     def multiplicity(self, peaks: Peaks) -> Array:
@@ -31,6 +49,18 @@ class MassFunction(Part, ABC):
         definition.require(
             type(self).__name__, [str(MassDefinition.parse(self.default_definition))]
         )
+
+    def simulated(self, peaks: Peaks) -> Array:
+        """True, (z, mass), where the fit is not an extrapolation."""
+        return self.simulations.holds(peaks)
+
+    def without_baryons(self, peaks: Peaks) -> Peaks:
+        """The halos of a gravity-only simulation that these correspond to, for their bias."""
+        return peaks
+
+    def prior_warning(self, draws: Mapping[str, Array]) -> str | None:
+        """What to tell the user about draws from the prior, which are by CAMB's names."""
+        return None
 
 
 @dataclass(frozen=True)
@@ -45,6 +75,9 @@ class Jenkins01SO180(MassFunction):
 
     def multiplicity(self, peaks: Peaks) -> Array:
         return 0.301 * np.exp(-(np.abs(0.64 - np.log(peaks.sigma)) ** 3.82))
+
+    def simulated(self, peaks: Peaks) -> Array:
+        return (math.exp(-1) < peaks.sigma) & (peaks.sigma < math.exp(0.5))
 
 
 _TINKER_LN_DELTA = np.log([200, 300, 400, 600, 800, 1200, 1600, 2400, 3200])
@@ -71,6 +104,7 @@ def check_tinker(fit: str, definition: MassDefinition) -> None:
 class Tinker08(MassFunction):
     """Tinker et al. 2008, Eq. 3 and 5-8, with Table 2."""
 
+    simulations = Simulated(1e11, 1e15, 2.5)
     _TABLE: ClassVar[Array] = np.array(
         [
             [0.186, 0.200, 0.212, 0.218, 0.248, 0.255, 0.260, 0.260, 0.260],  # A
@@ -114,6 +148,7 @@ class Tinker10(MassFunction):
 
     normalise: bool = True
 
+    simulations = Tinker08.simulations
     _TABLE: ClassVar[Array] = np.array(
         [
             [0.368, 0.363, 0.385, 0.389, 0.393, 0.365, 0.379, 0.355, 0.327],  # alpha
@@ -174,6 +209,7 @@ class ShethTormen99(ShethTormenSettings, MassFunction):
     """Sheth & Tormen 1999, Eq. 10, normalised to put all mass in halos (A = 0.3222 at p = 0.3)."""
 
     default_definition = "vir"
+    simulations = Simulated(z_max=4)
 
     def check(self, definition: MassDefinition) -> None:
         definition.require("The mass function sheth_tormen99", ["vir", "fof", "180m", "200m"])
@@ -188,11 +224,12 @@ class Despali16(MassFunction):
     """Despali et al. 2016, Eq. 7 and 12: spheres at any overdensity, scaled to the virial one."""
 
     default_definition = "vir"
+    simulations = Simulated(1e10, 1e15, 1.25)
 
     def check(self, definition: MassDefinition) -> None:
         definition.require_within("The mass function despali16", (170, 2000), (170, 2000))
 
-    def parameters(self, peaks: Peaks) -> tuple[Array, Array, Array]:
+    def coefficients(self, peaks: Peaks) -> tuple[Array, Array, Array]:
         """A, a and p of the Sheth-Tormen form, each of shape (z, 1)."""
         x = np.log10(peaks.delta_mean / MassDefinition("vir").delta_mean(peaks.omega_m))
         return (
@@ -202,7 +239,7 @@ class Despali16(MassFunction):
         )
 
     def multiplicity(self, peaks: Peaks) -> Array:
-        amplitude, a, p = self.parameters(peaks)
+        amplitude, a, p = self.coefficients(peaks)
         nu = collapse_threshold(peaks.omega_m) / peaks.sigma
         return _sheth_tormen_form(a * nu**2, amplitude, p)
 
@@ -213,6 +250,7 @@ class Bocquet16(MassFunction):
 
     hydro: bool = True
 
+    simulations = Simulated(7e12, 7e15, 2)
     # A, a, b, c at z = 0, then their powers of 1 + z.
     _TABLE: ClassVar[dict[tuple[str, bool], tuple[float, ...]]] = {
         ("200m", False): (0.175, 1.53, 2.55, 1.19, -0.012, -0.040, -0.194, -0.021),
@@ -258,6 +296,7 @@ class Castro23(MassFunction):
     finder: str = "rockstar"
 
     default_definition = "vir"
+    simulations = Simulated(1e13, z_max=2)
     # a1, a2, az, p1, p2, q1, q2, qz
     _TABLE: ClassVar[dict[str, tuple[float, ...]]] = {
         "rockstar": (0.7962, 0.1449, -0.0658, -0.5612, -0.4743, 0.3688, -0.2804, 0.0251),
@@ -289,7 +328,8 @@ class Castro23(MassFunction):
         return np.log((1 + a_nu2**-p) / norm) + (q * np.log(a_nu2) - a_nu2) / 2
 
 
-MASS_FUNCTIONS: dict[str, type[MassFunction]] = {
+#: The published formulae, by name.
+FORMULAE: dict[str, type[MassFunction]] = {
     "bocquet16": Bocquet16,
     "castro23": Castro23,
     "despali16": Despali16,

@@ -1,11 +1,11 @@
 """What the fitting functions of the halo model read."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..aliases import Array
+from ..aliases import Array, Values
 from ..cosmology.linear import LinearCosmology
 from .definitions import MassDefinition
 
@@ -18,17 +18,37 @@ def collapse_threshold(omega_m_z: Array) -> Array:
     return DELTA_C * (1 + 0.0123 * np.log10(omega_m_z))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Peaks:
     """The linear cdm+baryon density field on a grid of Z redshifts and M masses."""
 
     z: Array  #: (Z, 1)
-    mass: Array  #: (M,), in Msun
+    mass: Array  #: (M,) or (Z, M), in Msun
     sigma: Array  #: (Z, M)
     slope: Array  #: dln sigma / dln M, (Z, M)
     omega_m: Array  #: Omega_m(z) of all matter, (Z, 1)
     definition: MassDefinition
     cosmology: LinearCosmology
+    values: Values = field(default_factory=dict)  #: of the parameters that the fits declare
+
+    @classmethod
+    def of(
+        cls, cosmology: LinearCosmology, definition: MassDefinition, z: Array, mass: Array
+    ) -> "Peaks":
+        """At redshifts (Z,) and masses in Msun."""
+        sigma, slope = cosmology.sigma_and_slope(z, mass)
+        return cls(
+            z[:, None], mass, sigma, slope, cosmology.omega_m(z)[:, None], definition, cosmology
+        )
+
+    def at(self, mass: Array) -> "Peaks":
+        """The same redshifts with other masses."""
+        sigma, slope = self.cosmology.sigma_and_slope(self.z[:, 0], mass)
+        return replace(self, mass=mass, sigma=sigma, slope=slope)
+
+    def dndlnM(self, multiplicity: Array) -> Array:
+        """Halos per comoving Mpc^3 and unit ln M, from f(sigma)."""
+        return multiplicity * self.slope * (-self.cosmology.rho_cb / self.mass)
 
     @property
     def delta_mean(self) -> Array:

@@ -13,7 +13,9 @@ import numpy as np
 
 from ..aliases import Array
 from ..cosmology.linear import LinearCosmology
+from ..errors import UnphysicalError
 from ..halos.abundance import HaloFits
+from ..halos.definitions import MassDefinition
 from ..halos.peaks import Peaks
 from ..numerics.interpolation import gauss_nodes, lobatto_nodes, polynomial_weights
 from ..selection.base import MassRange
@@ -176,7 +178,7 @@ def mass_lattice(needed: MassRange, accuracy: float) -> tuple[int, slice]:
 class HaloTable:
     """Halos on a grid's nodes and a whole mass lattice."""
 
-    peaks: Peaks
+    peaks: Peaks  #: the same object until the cosmology changes; without `values`
     ln_mass: Array
     bias: Array  #: (nodes, mass)
     #: Halos per Mpc^3 in each lattice step, times 1 and times the response to a background mode.
@@ -184,16 +186,31 @@ class HaloTable:
 
 
 @lru_cache(maxsize=16)
-def halo_table(
-    cosmology: LinearCosmology, fits: HaloFits, grid: RedshiftGrid, steps: int
-) -> HaloTable:
+def _lattice(steps: int) -> tuple[Array, Array, Array]:
+    """ln M, M and the weights of a sum over ln M."""
     ln_mass = np.linspace(*LN_MASS_LIMITS, steps + 1)
     weights = np.full(steps + 1, _LN_MASS_SPAN / steps)
     weights[:4] *= np.array([251, 897, 633, 739]) / 720  # Gregory's end correction
-    peaks = fits.peaks(cosmology, grid.nodes, np.exp(ln_mass))
-    number, bias = fits.dndlnM(peaks) * weights, fits.bias.bias(peaks)
-    if not (np.isfinite(number).all() and number.min() >= 0 and bias.min() > 0):
-        raise ValueError(
+    return ln_mass, np.exp(ln_mass), weights
+
+
+@lru_cache(maxsize=16)
+def _peaks(
+    cosmology: LinearCosmology, definition: MassDefinition, grid: RedshiftGrid, steps: int
+) -> Peaks:
+    return Peaks.of(cosmology, definition, grid.nodes, _lattice(steps)[1])
+
+
+@lru_cache(maxsize=16)
+def halo_table(
+    cosmology: LinearCosmology, fits: HaloFits, grid: RedshiftGrid, steps: int
+) -> HaloTable:
+    (ln_mass, _, weights), peaks = _lattice(steps), _peaks(cosmology, fits.definition, grid, steps)
+    given = fits.with_values(peaks)
+    number, bias = fits.dndlnM(given) * weights, fits.linear_bias(given)
+    if not (number.min() >= 0 and number.max() < math.inf and bias.min() > 0):
+        # With parameters, the fault may be that of their values and not that of the fit.
+        raise (UnphysicalError if fits.sampled else ValueError)(
             "The mass function must be finite and not negative, and the bias positive."
         )
     response = bias * mode_growth(cosmology, grid.survey, grid.nodes)[:, None]

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..aliases import Array
 from ..halos.abundance import Halos
+from ..halos.peaks import Peaks
 from ..selection.cells import RichnessCells
 from .grids import TINY, HaloTable, RedshiftGrid
 
@@ -78,6 +79,22 @@ class BinSums:
 
     def mean_bias(self) -> Array:
         return self.mean(self.table.bias[:, self.masses])
+
+    def extrapolated_share(self) -> float:
+        """The share of all clusters whose mass or redshift the mass function's simulations lack."""
+        fits, step = self.halos.fits, float(self.table.ln_mass[1] - self.table.ln_mass[0])
+        # The limit falls between lattice points, so look at several masses around each.
+        ln_mass = (self.ln_mass[:, None] + step * (np.arange(8) - 3.5) / 8).ravel()
+        peaks = fits.with_values(
+            Peaks.of(self.halos.cosmology, fits.definition, self.grid.z, np.exp(ln_mass))
+        )
+        inside = fits.mass_function.simulated(peaks).reshape(len(self.grid.z), -1, 8).mean(2)
+        # It is a step in redshift too, so it is applied at the quadrature points.
+        weights = self.mass_weights()
+        weights /= np.maximum(weights.sum(2, keepdims=True), TINY)
+        share = np.clip(np.vecdot(self.grid.interpolation.T @ weights, 1 - inside), 0, 1)
+        outside = self._integrate(share * self.density[:1], self.kernel)
+        return float(outside.sum() / self.counts.sum())
 
     def radial_response(self) -> Array:
         """Each slice's response to the density at each quadrature point, (slices, grid.z)."""

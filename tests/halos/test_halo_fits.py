@@ -19,7 +19,7 @@ from cobaya_clusters.halos.bias import BIASES
 from cobaya_clusters.halos.concentration import DiemerJoyce19, convert_definition, duffy08
 from cobaya_clusters.halos.correlation import LN_SEPARATIONS, WAVENUMBERS, correlation
 from cobaya_clusters.halos.definitions import MassDefinition, convert_concentration, convert_mass
-from cobaya_clusters.halos.mass_functions import MASS_FUNCTIONS, tinker10_bias
+from cobaya_clusters.halos.mass_functions import FORMULAE, tinker10_bias
 from cobaya_clusters.halos.peaks import Peaks
 from cobaya_clusters.options import build_model
 
@@ -74,7 +74,7 @@ def ccl_peaks(cosmo, definition, z=Z, mass=MASS):
 
 
 def multiplicity(model, peaks):
-    fit = build_model("mass_function", model, MASS_FUNCTIONS)
+    fit = build_model("mass_function", model, FORMULAE)
     fit.check(peaks.definition)
     return fit.multiplicity(peaks)
 
@@ -221,7 +221,7 @@ def test_every_fit_is_finite_over_the_whole_table(omega):
     tried = 0
     for name in ("180m", "200m", "2000m", "vir", "200c", "500c", "1000c", "fof"):
         peaks = analytic_peaks(omega, name, z, mass)
-        for fit in (model() for model in (*MASS_FUNCTIONS.values(), *BIASES.values())):
+        for fit in (model() for model in (*FORMULAE.values(), *BIASES.values())):
             try:
                 fit.check(peaks.definition)
             except InputError:
@@ -247,7 +247,7 @@ def test_every_fit_is_finite_over_the_whole_table(omega):
 )
 def test_uncalibrated_definitions_are_refused(model, definition):
     with pytest.raises(InputError, match=f"{model} is not calibrated.*{definition}.*Use"):
-        MASS_FUNCTIONS[model]().check(parse(definition))
+        FORMULAE[model]().check(parse(definition))
 
 
 def test_the_pole_of_bocquet_is_unphysical(cosmo):
