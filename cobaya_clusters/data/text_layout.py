@@ -43,9 +43,7 @@ def find_layout(lines: Sequence[str]) -> Layout | None:
     rows = {i: split(lines[i], delimiter) for i in filled}
 
     def are_names(cells: list[str]) -> bool:
-        words = [cell for cell in cells if cell.lower() not in (*EMPTY, "n/a", "#n/a")]
-        count = sum(any(map(str.isalpha, word)) for word in words)
-        return len(cells) == width and not _numbers(cells) and count >= min(2, width)
+        return len(cells) == width and not _numbers(cells) and _words(cells) >= min(2, width)
 
     def layout(names: Sequence[str], comment: bool, start: int, *units: str) -> Layout:
         return Layout(delimiter, width, tuple(names), comment, start, "".join(lines[:start]), units)
@@ -58,7 +56,7 @@ def find_layout(lines: Sequence[str]) -> Layout | None:
             return layout(rows[rule - 2], False, rule + 1, *split(lines[rule - 1], delimiter))
         return layout(rows[max(i for i in headers if i < rule)], False, rule + 1)
     if headers:
-        header = headers[-1 if usual else 0]
+        header = max(reversed(headers), key=lambda i: _words(rows[i])) if usual else headers[0]
         return layout(rows[header], False, header + 1)
 
     # Only a line that is mostly words, and above any comment that names the columns, is a title.
@@ -69,8 +67,7 @@ def find_layout(lines: Sequence[str]) -> Layout | None:
         names = next(filter(are_names, reversed(candidates)), [])
         found, cells = _numbers(row), sum(map(bool, row))
         is_title = 2 * found <= cells and found < usual and not _numbers(row[:1])
-        missing = any(cell.lower() in (*EMPTY, "n/a", "#n/a") for cell in row)
-        if names or not is_title or (len(row) == width and (found or missing)):
+        if names or not is_title or (len(row) == width and _words(row) < cells):
             break
     return layout(names, True, i)
 
@@ -84,6 +81,11 @@ def split(line: str, delimiter: str) -> list[str]:
 
 def _numbers(cells: list[str]) -> int:
     return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
+def _words(cells: list[str]) -> int:
+    named = (cell for cell in cells if cell.lower() not in (*EMPTY, "n/a", "#n/a"))
+    return sum(any(map(str.isalpha, cell)) and not _NUMBER.fullmatch(cell) for cell in named)
 
 
 def _delimiter(rows: list[str]) -> str:

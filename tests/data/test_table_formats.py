@@ -94,9 +94,10 @@ def test_columns_by_position(tmp_path):
     for position in 0, 4:
         with pytest.raises(InputError, match="Positions run from 1 to 3"):
             read_catalog({"file": file, "z_column": position, "richness_column": 3})
-    file.write_text("\n".join(["A1,NA,NA", *ROWS]))
-    with pytest.raises(InputError, match="data row 1, column 2"):
-        read_catalog({"file": file, "z_column": 2, "richness_column": 3})
+    for top in ["A1,NA,NA"], ["id,z,n", "A1,lost,"]:
+        file.write_text("\n".join([*top, *ROWS]))
+        with pytest.raises(InputError, match="data row 1, column"):
+            read_catalog({"file": file, "z_column": 2, "richness_column": 3})
 
 
 @pytest.fixture(params=[2**22, 300])
