@@ -152,6 +152,7 @@ def _climb(
     tolerance: float,
     iterations: int,
     gradient: Callable[[Array], Array] | None = None,
+    until: Callable[[Peak], bool] | None = None,
 ) -> Peak:
     def slope_at(peak: Peak) -> Array:
         if gradient is not None:
@@ -162,6 +163,8 @@ def _climb(
     slope, quiet = slope_at(peak), 0
     for _ in range(iterations):
         higher = landscape.advance(peak, slope)
+        if until is not None and until(higher):
+            return higher
         quiet = quiet + 1 if higher.height - peak.height < tolerance / 2 else 0
         if (quiet > 1 or higher is peak) and not (landscape.forget_walls() and quiet < 4):
             return replace(higher, converged=True)
@@ -189,15 +192,18 @@ def climb(
     tolerance: float = 0.1,
     iterations: int = 100,
     gradient: Callable[[Array], Array] | None = None,
+    until: Callable[[Peak], bool] | None = None,
 ) -> Peak:
     """The highest point near `start`, to within about `tolerance` in the log of the density.
 
     A quasi-Newton search, which needs a fair guess of the `covariance` and returns only another.
     `bounds` has a row (lower, upper) for each parameter. Each of the `iterations` costs about two
-    evaluations for each parameter, unless `gradient` gives the slope at a point.
+    evaluations for each parameter, unless `gradient` gives the slope at a point. It stops early
+    at a point for which `until` is true.
     """
     landscape = _Landscape(density, bounds, len(start))
-    return _climb(landscape, landscape.begin(start, covariance), tolerance, iterations, gradient)
+    peak = landscape.begin(start, covariance)
+    return _climb(landscape, peak, tolerance, iterations, gradient, until)
 
 
 def _measure(landscape: _Landscape, peak: Peak) -> tuple[Peak, bool]:

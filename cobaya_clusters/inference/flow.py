@@ -1,0 +1,267 @@
+"""Densities that can be drawn from exactly, and that are fitted to weighted points in closed form.
+
+A `Flow` draws one coordinate after another, each about a quadratic function of those before it,
+so it follows a curved degeneracy. A `Mixture` of them follows several, or several peaks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import gammaln
+
+from ..aliases import Array
+from .space import Space
+from .weights import effective_size, moments, whitening
+
+# The noise of a flow is normal, a little widened, but for a share that is Student's t.
+_WIDENING, _HEAVY_SHARE, _DEGREES = 1.05, 0.12, 5
+_REACH = 8.0  # in standard deviations, beyond which the polynomials stay constant
+_SIGNIFICANT = 3.0  # standard errors, of a coefficient that is kept
+_MOST_CURVED = 26  # coordinates that enter quadratically
+_CHUNK = 2048  # points whose polynomial terms stay in the processor's cache
+_LEAST_SHARE = 0.01  # of a component in a mixture
+
+
+def _noise(dimensions: int, size: int, rng: np.random.Generator) -> Array:
+    heavy = np.sqrt(_DEGREES / rng.chisquare(_DEGREES, size))
+    scale = np.where(rng.random(size) < _HEAVY_SHARE, heavy, 1)
+    return rng.standard_normal((dimensions, size)) * (_WIDENING * scale)
+
+
+def _log_noise(noise: Array) -> Array:
+    half, square = len(noise) / 2, np.einsum("ij,ij->j", noise, noise) / _WIDENING**2
+    normal = np.log(1 - _HEAVY_SHARE) - square / 2 - half * np.log(2 * np.pi)
+    heavy = np.log(_HEAVY_SHARE) + gammaln(_DEGREES / 2 + half) - gammaln(_DEGREES / 2)
+    heavy -= half * np.log(_DEGREES * np.pi) + (_DEGREES / 2 + half) * np.log1p(square / _DEGREES)
+    return np.logaddexp(normal, heavy) - 2 * half * np.log(_WIDENING)
+
+
+class _Terms:
+    """The constant, and then for each variable itself and its products with those up to it."""
+
+    def __init__(self, dimensions: int, curved: int) -> None:
+        self.curved = curved
+        self.starts = np.cumsum([1] + [1 + (k + 1) * (k < curved) for k in range(dimensions)])
+
+    def empty(self, size: int) -> Array:
+        terms = np.empty((self.starts[-1], size))
+        terms[0] = 1
+        return terms
+
+    def fill(self, terms: Array, variables: Array, k: int) -> None:
+        terms[self.starts[k]] = variables[k]
+        if k < self.curved:
+            products = terms[self.starts[k] + 1 : self.starts[k + 1]]
+            np.multiply(variables[: k + 1], variables[k], out=products)
+
+    def of(self, variables: Array) -> Array:
+        terms = self.empty(variables.shape[1])
+        for k in range(len(variables)):
+            self.fill(terms, variables, k)
+        return terms
+
+
+def _gram(terms: Array, weights: Array) -> Array:
+    scaled = terms * np.sqrt(weights)
+    gram = scaled @ scaled.T
+    return gram + np.diag(1e-9 * gram.diagonal() + 1e-12)
+
+
+def _curved(size: float) -> int:
+    """How many coordinates may enter quadratically, given the effective size of the sample."""
+    return min(int(np.sqrt(size / 3)), _MOST_CURVED)
+
+
+def _order(points: Array, weights: Array) -> Array:
+    """Coordinates in the order to draw them: last is the one that the others best determine."""
+    mean, covariance = moments(points, weights)
+    left, curved = list(range(len(mean))), _curved(effective_size(weights)) >= len(mean)
+    variables = ((points - mean) / (np.sqrt(covariance.diagonal()) + 1e-150)).T
+    terms = _Terms(len(left), len(left) * curved)
+    inverse = np.linalg.inv(_gram(terms.of(variables), weights))
+    factors = [(-1, -1)]
+    for k in left:
+        factors += [(k, -1)] + [(k, j) for j in range(k + 1) if curved]
+    pairs, order = np.array(factors), []
+    while left:
+        # The first term that has a coordinate is the coordinate itself.
+        having = {k: np.flatnonzero((pairs == k).any(axis=1)) for k in left}
+        unexplained = {k: np.linalg.inv(inverse[np.ix_(i, i)]) for k, i in having.items()}
+        last = min(left, key=lambda k: unexplained[k][0, 0])
+        rest = np.setdiff1d(np.arange(len(pairs)), having[last])
+        cross = inverse[np.ix_(rest, having[last])]
+        inverse = inverse[np.ix_(rest, rest)] - cross @ unexplained[last] @ cross.T
+        pairs = pairs[rest]
+        left.remove(last)
+        order.append(last)
+    return np.array(order[::-1])
+
+
+class Flow:
+    """A triangular map of noise (Knothe-Rosenblatt), fitted to points with normalised weights."""
+
+    @classmethod
+    def fit(cls, space: Space, points: Array, weights: Array) -> "Flow":
+        """In the better of two orders: one suits curved ridges, and the other funnels."""
+        squares = (points - weights @ points) ** 2
+        kurtosis = weights @ squares**2 / ((weights @ squares) ** 2 + 1e-300)
+        orders = [_order(points, weights)] + [np.argsort(kurtosis)] * bool(kurtosis.max() > 4)
+        flows = [cls(space, points, weights, order) for order in orders]
+        return max(flows, key=lambda flow: weights @ flow(points)) if flows[1:] else flows[0]
+
+    def __init__(self, space: Space, points: Array, weights: Array, order: Array) -> None:
+        self._space, self._order = space, order
+        dimensions, size = len(space), effective_size(weights)
+        self._terms = _Terms(dimensions, min(_curved(size), dimensions - 1))
+        self._centre, covariance = moments(points[:, self._order], weights)
+        self._whiten = whitening(covariance)
+        whitened = self._whitened(points)
+        terms = self._terms.of(whitened.clip(-_REACH, _REACH))
+        root = np.linalg.cholesky(_gram(terms, weights))
+        #: Whether a coordinate is drawn as its score; if not, as its whitened self.
+        self._scored = np.zeros(dimensions, dtype=bool)
+        self._means = np.zeros((dimensions, len(terms)))
+        self._log_widths = np.zeros((dimensions, dimensions + 1))
+        linear = np.r_[0, self._terms.starts[:-1]]
+        for k, index in enumerate(self._order):
+            choices = [(whitened[k], np.full(len(points), np.log(self._whiten[k, k])))]
+            choices += [space.score(index, points[:, index])] if space.boxed[index] else []
+            count, best = self._terms.starts[k], -np.inf
+            for scored, (target, log_slope) in enumerate(choices):
+                mean = _regress(terms[:count], root[:count, :count], target, weights, size)
+                residual = target - mean @ terms[:count]
+                quality = weights @ log_slope - 0.5 * np.log(weights @ residual**2 + 1e-30)
+                if quality > best:
+                    best, chosen = quality, residual
+                    self._scored[k], self._means[k, :count] = scored, mean
+            self._log_widths[k, : k + 1] = _log_width(terms[linear[: k + 1]], chosen, weights, size)
+
+    def _whitened(self, points: Array) -> Array:
+        return self._whiten @ (points[:, self._order] - self._centre).T
+
+    def __call__(self, points: Array) -> Array:
+        """The log of the density."""
+        targets = self._whitened(points)
+        variables = targets.clip(-_REACH, _REACH)
+        total = np.full(len(points), np.log(self._whiten.diagonal())[~self._scored].sum())
+        for k in np.flatnonzero(self._scored):
+            targets[k], log_slope = self._space.score(self._order[k], points[:, self._order[k]])
+            total += log_slope
+        log_widths = self._log_widths[:, :1] + self._log_widths[:, 1:] @ variables
+        noise = (targets - self._means @ self._terms.of(variables)) * np.exp(-log_widths)
+        return total + _log_noise(noise) - log_widths.sum(axis=0)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        noise = _noise(len(self._order), size, rng)
+        offsets, variables = np.zeros((2, *noise.shape))
+        terms = self._terms.empty(size)
+        for k, index in enumerate(self._order):
+            count, log_width = self._terms.starts[k], self._log_widths[k]
+            target = self._means[k, :count] @ terms[:count]
+            target += noise[k] * np.exp(log_width[0] + log_width[1 : k + 1] @ variables[:k])
+            earlier = self._whiten[k, :k] @ offsets[:k]
+            if self._scored[k]:
+                offsets[k] = self._space.coordinate(index, target) - self._centre[k]
+            else:
+                offsets[k] = (target - earlier) / self._whiten[k, k]
+            variables[k] = (earlier + self._whiten[k, k] * offsets[k]).clip(-_REACH, _REACH)
+            self._terms.fill(terms, variables, k)
+        return (offsets.T + self._centre)[:, np.argsort(self._order)]
+
+
+def _regress(terms: Array, root: Array, target: Array, weights: Array, size: float) -> Array:
+    """Least squares, without those of the orthogonalised terms that chance could explain."""
+    parts = solve_triangular(root, terms @ (weights * target), lower=True, check_finite=False)
+    variance = max(weights @ target**2 - parts @ parts, 0) / size
+    parts[1:] *= parts[1:] ** 2 > _SIGNIFICANT**2 * variance
+    return solve_triangular(root, parts, lower=True, trans="T", check_finite=False)
+
+
+def _log_width(linear: Array, residual: Array, weights: Array, size: float) -> Array:
+    """The log of the scatter, as a linear function of whitened variables (Fisher scoring)."""
+    coefficients, squares = np.zeros(len(linear)), residual**2 + 1e-30
+    for _ in range(3):
+        scaled = squares * np.exp(-2 * coefficients @ linear)
+        coefficients[0] += 0.5 * np.log(variance := weights @ scaled)
+        excess = (scaled / variance - 1) / 2
+        coefficients[1:] += (linear[1:] @ (weights * excess)).clip(-0.4, 0.4)
+        error = np.sqrt(weights @ excess**2 / size)
+        coefficients[1:] *= abs(coefficients[1:]) > _SIGNIFICANT * error
+    coefficients[0] += 0.5 * np.log(weights @ (squares * np.exp(-2 * coefficients @ linear)))
+    return coefficients
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    space: Space
+    flows: Sequence[Flow]
+    shares: Array
+
+    @classmethod
+    def of(cls, space: Space, flows: Sequence[Flow], shares: Sequence[float] | Array) -> "Mixture":
+        shares = np.maximum(np.divide(shares, np.sum(shares)), _LEAST_SHARE)
+        return cls(space, flows, shares / shares.sum())
+
+    def _parts(self, points: Array) -> Array:
+        chunks = np.array_split(points, len(points) // _CHUNK + 1)
+        parts = [np.concatenate([flow(chunk) for chunk in chunks]) for flow in self.flows]
+        return np.log(self.shares)[:, None] + parts
+
+    def __call__(self, points: Array) -> Array:
+        """The log of the density, at points inside the priors' ranges."""
+        return np.logaddexp.reduce(self._parts(points), axis=0)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        """Those of `size` draws that lie inside the priors' ranges."""
+        parts = [
+            flow.draw(min(_CHUNK, count - done), rng)
+            for flow, count in zip(self.flows, rng.multinomial(size, self.shares), strict=True)
+            for done in range(0, count, _CHUNK)
+        ]
+        points = np.concatenate(parts)
+        return points[self.space.inside(points)]
+
+    def _fit(self, points: Array, parts: Array, flows: Sequence[Flow]) -> "Mixture":
+        """A flow for each row of weights. One with too few points stays as it was."""
+        fitted = []
+        for flow, weights in zip(flows, parts, strict=True):
+            rows = weights > 1e-3 * (weights @ weights) / (weights.sum() + 1e-300)
+            enough = effective_size(weights[rows]) > 3 * len(self.space) + 10
+            share = weights[rows] / (weights[rows].sum() + 1e-300)
+            fitted.append(Flow.fit(self.space, points[rows], share) if enough else flow)
+        return Mixture.of(self.space, fitted, parts.sum(axis=1))
+
+    def _owned(self, points: Array, weights: Array) -> Array:
+        """Each point's weight, shared among the flows."""
+        if len(self.flows) == 1:
+            return weights[None]
+        parts = self._parts(points)
+        return weights * np.exp(parts - np.logaddexp.reduce(parts, axis=0))
+
+    def refit(self, points: Array, weights: Array) -> "Mixture":
+        """One step of expectation maximisation."""
+        return self._fit(points, self._owned(points, weights), self.flows)
+
+    def grown(self, points: Array, weights: Array, rng: np.random.Generator) -> "Mixture":
+        """With one flow split in two, if that better describes points held out of the fit."""
+        held = rng.random(len(points)) < 0.3
+        fitted, parts = points[~held], self._owned(points[~held], weights[~held])
+        chosen = rng.choice(len(parts), p=self.shares)
+        if effective_size(parts[chosen]) < 20 * len(self.space) or not weights[held].any():
+            return self
+        mean, covariance = moments(fitted, parts[chosen])
+        whitened = (fitted - mean) @ whitening(covariance).T
+        # Along the least Gaussian direction: the eigenvalues of this matrix are then unequal.
+        kurtosis = whitened.T * (parts[chosen] * np.sum(whitened**2, axis=1)) @ whitened
+        along = whitened @ np.linalg.eigh(kurtosis)[1][:, rng.choice([0, -1])]
+        side = along > 0 if rng.random() < 0.7 else abs(along) > 1
+        split = np.vstack([np.delete(parts, chosen, axis=0), parts[chosen] * [side, ~side]])
+        flows = [*self.flows[:chosen], *self.flows[chosen + 1 :], *[self.flows[chosen]] * 2]
+        larger = self._fit(fitted, split, flows)
+        for _ in range(4):
+            larger = larger.refit(fitted, weights[~held])
+        same = self._fit(fitted, parts, self.flows)
+        gain = np.average(larger(points[held]) - same(points[held]), weights=weights[held])
+        return larger.refit(points, weights) if gain > 0.03 else self

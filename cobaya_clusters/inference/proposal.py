@@ -1,0 +1,99 @@
+"""Independent draws whose density is known exactly, and is near that of a posterior.
+
+Many points are drawn from a mixture of flows, and each is kept with a known chance that is high
+where the imitation says that the mixture falls short. Dividing by that chance leaves every
+average unbiased (Horvitz & Thompson 1952), however wrong the imitation is.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+
+from ..aliases import Array
+from .derivatives import Density
+from .flow import Mixture
+from .imitation import Imitation, quadratic_terms
+from .weights import effective_size, normalise, perplexity, tempered
+
+MOST_FLOWS = 12
+_BLIND_SHARE = 0.02  # of the points kept, those chosen without asking the imitation
+_DOUBT = 0.9  # the power of the imitation's advice, which widens the tails
+_MOST_DRAWS = 100  # for each point kept
+
+
+class Draws(NamedTuple):
+    points: Array
+    #: The log of the expected number of these points in unit volume, at each of them.
+    log_intensity: Array
+    #: The same anywhere.
+    intensity: Density
+    #: What the imitation gave at each, or -inf.
+    expected: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    mixture: Mixture
+    imitation: Imitation | None = None
+
+    def _at(self, points: Array) -> tuple[Array, Array]:
+        density = self.mixture(points)
+        return density, density if self.imitation is None else self.imitation(points)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Draws:
+        """About `size` points inside the priors' ranges, in random order."""
+        parts, drawn, ratio = [], 0, np.empty(0)
+        enough = size if self.imitation is None else 1.5 * size
+        reached = 0.0
+        while reached < enough and drawn < _MOST_DRAWS * size:
+            count = int(np.clip((enough - reached) * drawn / (reached + 1), size, 3 * drawn + size))
+            points, drawn = self.mixture.draw(count, rng), drawn + count
+            density, expected = self._at(points)
+            parts.append((points, density, expected))
+            ratio = np.append(ratio, expected - density)
+            reached = effective_size(normalise(ratio))
+        points, density, expected = map(np.concatenate, zip(*parts, strict=True))
+        top, least = ratio.max(initial=-np.inf), _BLIND_SHARE * size / max(len(points), 1)
+
+        def chance(ratio: Array, log_scale: float) -> Array:
+            advice = (log_scale + _DOUBT * (ratio - top).clip(min=-300)).clip(max=0)
+            return np.minimum(least + np.exp(advice), 1)
+
+        log_scale = 300.0
+        if len(points) > size:
+            log_scale = brentq(lambda x: chance(ratio, x).sum() - size, -30, log_scale, xtol=1e-3)
+
+        def intensity(points: Array) -> Array:
+            density, expected = self._at(points)
+            return density + np.log(drawn * chance(expected - density, log_scale))
+
+        chances = chance(ratio, log_scale)
+        kept = rng.permutation(np.flatnonzero(rng.random(len(points)) < chances))
+        log_intensity = density[kept] + np.log(drawn * chances[kept])
+        expected = np.where(self.imitation is None, -np.inf, expected[kept])
+        return Draws(points[kept], log_intensity, intensity, expected)
+
+
+def following(
+    mixture: Mixture, imitation: Imitation, size: int, rng: np.random.Generator
+) -> Proposal:
+    """A proposal for about `size` points, whose mixture is moved by steps towards the imitation."""
+    needed = 6 * min(quadratic_terms(len(mixture.space)), 400) + 200
+    count, best, highest, failures = 6 * needed, mixture, 0.0, 0
+    for step in range(15):
+        points = mixture.draw(count, rng)
+        ratio = imitation(points) - mixture(points)
+        quality = perplexity(normalise(ratio)) / count
+        failures = 0 if quality > 1.15 * highest or quality < 0.01 else failures + 1
+        if quality > highest or quality < 0.01:
+            best, highest = mixture, quality
+        # Stop once a further step would cost more than the draws that it could save.
+        if quality > min(0.5, size / count) + 0.1 * (step == 0) or failures > 2:
+            break
+        weights = tempered(ratio, min(needed, len(points) / 3))
+        mixture = mixture.refit(points, weights)
+        if failures and quality < 0.1 and len(mixture.flows) < 4:
+            mixture = mixture.grown(points, weights, rng)
+    return Proposal(best, imitation)

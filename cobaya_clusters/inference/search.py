@@ -1,0 +1,113 @@
+"""Search a posterior for its peaks. It is done in scores, where the priors have no edges."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.special import ndtr
+
+from ..aliases import Array
+from ..errors import UnphysicalError
+from .flow import Flow
+from .peak import Peak, climb, find_peak, narrowed
+from .target import Target
+
+_START_BATCHES = 10  # of draws from the priors, each twice the last, to find one that is possible
+
+
+def log_mass(peak: Peak) -> float:
+    """Laplace's estimate of the integral."""
+    return peak.height + 0.5 * float(np.linalg.slogdet(2 * np.pi * peak.covariance)[1])
+
+
+class Search:
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self._target, self._space, self._rng = target, target.space, rng
+        self._explore = target.explore
+        self.evaluations = 0
+        space = self._space
+        levels = np.repeat(ndtr([[-1.0], [1.0]]), len(space), axis=1)
+        self._widths = np.diff(space.scores(space.quantiles(levels)), axis=0)[0] / 2
+        self._bounds = np.where(space.boxed, [[-8], [8]], [space.low, space.high]).T
+
+    def _density(self, scores: Array) -> Array:
+        self.evaluations += len(scores)
+        points, log_jacobian = self._space.from_scores(scores)
+        log_jacobian += self._space.log_jacobian(points)
+        return self._explore(self._space.values(points)) + log_jacobian
+
+    def _scores(self, points: Array) -> Array:
+        """Moved off the very edges of the ranges."""
+        scores = self._space.scores(points)
+        return np.where(self._space.boxed, scores.clip(-4, 4), scores)
+
+    def _from_priors(self, size: int) -> Array:
+        """In pairs on opposite sides of the priors' centre."""
+        levels = self._rng.uniform(0.01, 0.99, (size // 2, len(self._space)))
+        levels = np.hstack([levels, 1 - levels]).reshape(-1, len(self._space))
+        return self._scores(self._space.quantiles(levels))
+
+    def _start(self) -> Array:
+        given = self._scores(
+            self._space.points(np.reshape(self._target.starts, (-1, len(self._space))))
+        )
+        target = self._target
+        for density in (target.explore, lambda values: target.evaluate(values).log_density):
+            self._explore = density
+            for batch in range(_START_BATCHES + 1):
+                scores = self._from_priors(8 * 2**batch) if batch else given
+                if len(scores) and np.isfinite(heights := self._density(scores)).any():
+                    return scores[np.argmax(heights)]
+        raise UnphysicalError(
+            "The posterior is zero at the reference point and at thousands of draws from the "
+            "priors. Give each parameter a `ref` at which it is not."
+        )
+
+    def first_peak(self) -> Peak:
+        return find_peak(self._density, self._start(), self._widths, self._bounds, tolerance=0.2)
+
+    def flow(self, peak: Peak) -> Flow:
+        """Laplace's approximation."""
+        size, (low, high) = 500 + 20 * len(self._space), self._bounds.T
+        noise = self._rng.standard_normal((size, len(self._space)))
+        scores = peak.point + noise @ np.linalg.cholesky(peak.covariance).T
+        scores = np.where(scores < low, 2 * low - scores, np.minimum(scores, 2 * high - scores))
+        return Flow.fit(self._space, self._space.from_scores(scores)[0], np.full(size, 1 / size))
+
+    def _possible(self, start: Array, known: Array) -> Array | None:
+        """`start`, brought as near to a `known` point as it takes: its slow parameters first."""
+        for attempt in range(8):
+            if np.isfinite(self._density(start[None])[0]):
+                return start
+            slow = np.arange(len(start)) < self._target.slow
+            start = np.where(slow, known, start) if attempt == 0 else (start + known) / 2
+        return None
+
+    def others(
+        self, samples: Array, is_sampled: Callable[[Array, float, bool], bool], least_mass: float
+    ) -> Iterator[Peak | None]:
+        """For one random start after another, the peak that it leads to if that is news.
+
+        `is_sampled(point, log density, in_bulk)` tells whether the proposal reaches a point and,
+        if asked, whether that is also among the posterior's `samples`, where a search can end.
+        """
+
+        def known(peak: Peak, in_bulk: bool = True) -> bool:
+            point, log_jacobian = self._space.from_scores(peak.point)
+            return is_sampled(point, peak.height - float(log_jacobian), in_bulk)
+
+        log_volume = np.log(10 * self._widths).sum()  # that no peak can exceed
+        while True:
+            for draw in self._from_priors(2):
+                start = self._possible(draw, self._scores(self._rng.choice(samples)))
+                if start is None:
+                    yield None
+                    continue
+                covariance = narrowed(self._density, start, self._widths, self._bounds)
+                peak = climb(
+                    self._density, start, covariance, self._bounds, tolerance=0.2, until=known
+                )
+                if not known(peak) and peak.height + log_volume > least_mass:
+                    peak = find_peak(self._density, peak.point, peak.covariance, self._bounds)
+                    yield None if known(peak, in_bulk=False) or log_mass(peak) < least_mass else peak
+                else:
+                    yield None
