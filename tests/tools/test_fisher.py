@@ -11,12 +11,10 @@ from cases import COUNTS, EXAMPLES
 from cobaya import get_model, run
 from cobaya.samplers.mcmc.proposal import BlockedProposer
 from forecast_cases import dense_slopes, dense_terms, flat, survey
-from scipy import stats
 
 from cobaya_clusters import InputError, fisher, predict
 from cobaya_clusters.cli import main
 from cobaya_clusters.inference.derivatives import Stencil, settle
-from cobaya_clusters.tools.forecast.inversion import range_precisions
 from cobaya_clusters.tools.inputs import load_input
 
 POINT = {"richness_A": 3.3, "richness_B": 0.8}
@@ -107,13 +105,6 @@ def test_a_singular_matrix_names_its_free_directions(plain, tmp_path):
     assert free.sigma["richness_B"] == pytest.approx(plain.sigma["richness_B"], rel=1e-4)
     with pytest.raises(InputError, match="Nothing constrains a, b"):
         free.write_covmat(tmp_path / "x.covmat")
-
-
-@pytest.mark.parametrize("sigma", [0.01, 0.4, 100])
-def test_a_flat_range_acts_like_the_cut_that_it_is(sigma):
-    precision = sigma**-2 + range_precisions(np.array([[sigma**-2]]), np.ones(1))[0]
-    expected = stats.truncnorm(-0.5 / sigma, 0.5 / sigma, scale=sigma).std()
-    assert precision**-0.5 == pytest.approx(expected, rel=1e-4)
 
 
 def test_steps_shrink_for_curvature_and_grow_for_noise():
@@ -217,7 +208,7 @@ def test_errors_agree_with_a_chain_in_a_nearly_gaussian_cosmology(tmp_path):
 def test_mcmc_accepts_the_covmat_of_a_parameter_as_small_as_the_amplitude(plain, tmp_path):
     names, spread = ("a", "b", "As", "c", "d"), np.array([0.5, 2e-3, 5e-12, 6e-3, 2e-3])
     zero = np.zeros((5, 5))
-    blank = replace(plain, names=names, priors={}, ranges={}, gradients={}, noise=zero)
+    blank = replace(plain, names=names, priors={}, factors={}, gradients={}, noise=zero)
     for seed in range(30):
         root = np.random.default_rng(seed).normal(size=(5, 8)) * 0.1 + 1
         terms = {"data": np.linalg.inv(root @ root.T) / np.outer(spread, spread)}

@@ -155,7 +155,7 @@ class Comparison:
         written = {
             name: term for name, term in forecast.terms.items() if name.startswith("prior: ")
         }
-        unbiased = sum(others, np.diag(ranges * forecast.range_precisions))
+        unbiased = sum(others, ranges * forecast.range_precision)
         priors = replace(forecast, terms=written).matrix
         return Objective(self.expansion, self.sky, self.truth, unbiased, priors)
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from cobaya.model import Model
 
 from ...aliases import Array
 from ...errors import InputError
@@ -17,46 +16,12 @@ from .evaluation import Evaluator
 from .expansion import Expansion
 from .inversion import scaled_modes
 from .matrix import Forecast, Width
+from .priors import entry, with_entries, with_own_priors
 
 #: The most by which the errors may depend on the derivatives' steps.
 STEP_TOLERANCE = 0.03
 
 _log = logging.getLogger("fisher")
-
-
-def _external_prior(model: Model, name: str, point: Array) -> float:
-    prior, values = model.prior.external[name], model.parameterization.to_input(point)
-    return float(prior.logp(**{each: values[each] for each in prior.params}))
-
-
-def _own_prior(pdf: Any, index: int, point: Array) -> float:
-    return float(pdf.logpdf(point[index]))
-
-
-def _parameter_priors(
-    expansion: Expansion, scale: Array
-) -> tuple[dict[str, float], dict[str, float]]:
-    """The widths of the parameters' Gaussian priors, and of their flat ones."""
-    widths, ranges, prior = {}, {}, expansion.evaluator.model.prior
-    for index, (name, pdf) in enumerate(zip(prior.params, prior.pdf, strict=True)):
-        low, high = pdf.support()
-        if not low <= expansion.point[index] <= high:
-            raise InputError(
-                f"{name} = {expansion.point[index]:g} lies outside its prior, {low:g} to {high:g}. "
-                "Change the `ref` or the prior."
-            )
-        if pdf.dist.name in ("norm", "truncnorm"):
-            widths[name] = float(pdf.kwds.get("scale", 1))
-        elif pdf.dist.name != "uniform":
-            logp = partial(_own_prior, pdf, index)
-            precision = expansion.curvature(f"the prior of {name}", logp, scale)[0][index, index]
-            if precision * np.diff(pdf.ppf([0.16, 0.84]))[0] ** 2 > 1e-3:
-                widths[name] = 1 / math.sqrt(precision)
-            else:  # such as a log-uniform or an exponential one
-                low, high = pdf.ppf([0.001, 0.999])
-        if math.isfinite(high - low):
-            ranges[name] = float(high - low)
-    return widths, ranges
 
 
 def _check_curvature(forecast: Forecast, others: Mapping[str, str]) -> None:
@@ -75,20 +40,6 @@ def _check_curvature(forecast: Forecast, others: Mapping[str, str]) -> None:
         )
 
 
-def _warn_of_walls(forecast: Forecast, name: str, logp: Callable[[Array], float]) -> None:
-    """A hard limit has no curvature, so the matrix does not know of it."""
-    point = np.array([forecast.values[each] for each in forecast.names])
-    rows = zip(np.nan_to_num(forecast.covariance, posinf=0), forecast.sigma.values(), strict=True)
-    steps = [sign * row / sigma for row, sigma in rows if sigma > 0 for sign in (1, -1)]
-    with np.errstate(all="ignore"):
-        if any(logp(point + step) == -math.inf for step in steps):
-            _log.warning(
-                "The prior `%s` has a hard limit within one sigma, which the forecast ignores, so "
-                "some errors are larger than a chain's. Make it a parameter's range or a Gaussian.",
-                name,
-            )
-
-
 def forecast_of(expansion: Expansion) -> Forecast:
     """Eq. 14 of Erickson et al. 2011, with the curvature of every other likelihood and prior."""
     evaluator, centre = expansion.evaluator, expansion.centre
@@ -96,10 +47,9 @@ def forecast_of(expansion: Expansion) -> Forecast:
     terms = expansion.data_terms()
     step_change, noise = expansion.data_errors()
     scale = np.sum([term.diagonal() for term in terms.values()], axis=0)
-    widths, ranges = _parameter_priors(expansion, scale)
 
     densities: dict[tuple[str, str], Callable[[Array], float]] = {
-        **{("prior", name): partial(_external_prior, model, name) for name in model.prior.external},
+        **{("prior", name): partial(entry, model, name) for name in model.prior.external},
         **{("likelihood", name): expansion.likelihood(name) for name in centre.logps},
     }
     others = {}
@@ -124,18 +74,15 @@ def forecast_of(expansion: Expansion) -> Forecast:
         values=values,
         labels={name: labels[name] for name in values},
         terms=terms,
-        priors=widths,
-        ranges=ranges,
         gradients=gradients,
         fixed=tuple(model.parameterization.constant_params()),
         steps=dict(zip(names, steps, strict=True)),
         step_change=step_change,
         noise=noise,
     )
+    forecast = with_own_priors(forecast, expansion)
     _check_curvature(forecast, others)
-    for name in model.prior.external:
-        _warn_of_walls(forecast, name, densities["prior", name])
-    return forecast
+    return with_entries(forecast, model)
 
 
 def evaluator_at(source: Source, params: Params = None) -> tuple[Evaluator, Array]:

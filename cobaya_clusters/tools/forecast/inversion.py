@@ -1,9 +1,8 @@
-"""From a Fisher matrix that may be singular, and the ranges of flat priors, to a covariance."""
+"""From a Fisher matrix that may be singular to a covariance."""
 
-import math
+from collections.abc import Callable
 
 import numpy as np
-from scipy.special import erf
 
 from ...aliases import Array
 
@@ -11,10 +10,15 @@ _ROUNDING = 1e-14  # of an eigenvalue, for each parameter, when the diagonal is 
 _NOISE_MARGIN, _STABLE = 4, 0.05
 
 
+def unit_scale(matrix: Array) -> Array:
+    """What to divide the rows and columns by for a diagonal of ones, or of zeros."""
+    scale = np.sqrt(np.abs(matrix.diagonal()))
+    return np.where(scale > 0, scale, 1)
+
+
 def scaled_modes(matrix: Array) -> tuple[Array, Array, Array]:
     """The eigenvalues and vectors of `matrix` scaled to a unit diagonal, and that scale."""
-    scale = np.sqrt(np.abs(matrix.diagonal()))
-    scale = np.where(scale > 0, scale, 1)
+    scale = unit_scale(matrix)
     return *np.linalg.eigh(matrix / np.outer(scale, scale)), scale
 
 
@@ -36,45 +40,13 @@ def without_noise(matrix: Array, change: Array, noise: Array) -> tuple[Array, Ar
     return (kept * values[~lost]) @ kept.T, directions[lost]
 
 
-def variances(matrix: Array, rows: Array) -> Array:
-    """The covariance of these linear combinations of the parameters.
-
-    One that the matrix does not constrain has infinite variance, and NaN covariances.
-    """
+def constrained_modes(matrix: Array) -> tuple[Array, Callable[[Array], Array]]:
+    """A root R of the covariance R R^T, and a test of rows that the matrix does not constrain."""
     values, vectors, scale = scaled_modes(matrix)
     lost = values <= _ROUNDING * len(matrix)
-    parts = (rows / scale) @ vectors
-    covariance = (parts[:, ~lost] / values[~lost]) @ parts[:, ~lost].T
-    free = np.linalg.norm(parts[:, lost], axis=1) > 1e-4 * np.linalg.norm(parts, axis=1)
-    covariance[free], covariance[:, free] = np.nan, np.nan
-    covariance[free, free] = np.inf
-    return (covariance + covariance.T) / 2
 
+    def is_free(rows: Array) -> Array:
+        parts = (rows / scale) @ vectors
+        return np.linalg.norm(parts[..., lost], axis=-1) > 1e-4 * np.linalg.norm(parts, axis=-1)
 
-def _range_precision(precision: float, width: float) -> float:
-    """What cutting a Gaussian to a central range of this width adds to its precision."""
-    x = width / 2 * math.sqrt(max(precision, 0))
-    if x < 0.02:
-        return 12 / width**2
-    lost = 2 * x * math.exp(-(x**2) / 2) / (math.sqrt(2 * math.pi) * erf(x / math.sqrt(2)))
-    return precision * lost / (1 - lost)
-
-
-def range_precisions(matrix: Array, widths: Array) -> Array:
-    """The Gaussian priors that act like flat ranges of these widths, some of them infinite.
-
-    Each gives its parameter the variance that cutting to the range would give, with all the others
-    in place (expectation propagation). That is the range's own variance for a parameter that
-    nothing else constrains, and no prior at all for a range much wider than the error.
-    """
-    added = 12 / widths**2
-    for _ in range(200):
-        before = added.copy()
-        for index in np.flatnonzero(np.isfinite(widths)).tolist():
-            added[index] = 0
-            row = np.eye(1, len(matrix), index)
-            others = 1 / variances(matrix + np.diag(added), row).item()
-            added[index] = _range_precision(others, widths[index])
-        if (np.abs(added - before) <= 1e-6 * (added + 1 / widths**2)).all():
-            break
-    return added
+    return vectors[:, ~lost] / np.sqrt(values[~lost]) / scale[:, None], is_free

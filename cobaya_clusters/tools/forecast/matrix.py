@@ -4,30 +4,58 @@ import json
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from ...aliases import Array
 from ...data.covariance import read_covariance
-from ...data.tables import FilePath, existing_file, new_file, read_table
+from ...data.output import FilePath, new_files
+from ...data.tables import existing_file, read_table
 from ...errors import InputError
 from ...options import number, unknown
-from .inversion import range_precisions, variances, without_noise
+from .inversion import unit_scale, without_noise
+from .posterior import Factor, Posterior, parallel
 
 SUFFIX = ".fisher.json"
-_FORMAT = 1
+_FORMAT = 2
 #: A Gaussian prior's standard deviation; 0 fixes the parameter, and "flat" frees it altogether.
 Width = float | str
 
 
+def _as_json(value: Array | Factor) -> Any:
+    if isinstance(value, Factor):  # JSON has no infinity
+        return vars(value) | {"edges": np.where(np.isinf(value.edges), None, value.edges)}
+    return value.tolist()
+
+
+def _factor(saved: Mapping[str, Any]) -> Factor:
+    row, edges, density = (np.array(saved[key], float) for key in ("row", "edges", "density"))
+    edges[[0, -1]] = np.where(np.isnan(edges[[0, -1]]), [-math.inf, math.inf], edges[[0, -1]])
+    return Factor(row, edges, density)
+
+
+def _centred(widths: Mapping[str, float], names: list[str]) -> dict[str, Any]:
+    """Format 1 kept only the ranges' widths, and took them to be centred on the point."""
+    rows = np.eye(len(names))
+    return {
+        name: [{"row": rows[names.index(name)], "edges": [-width / 2, width / 2], "density": [1]}]
+        for name, width in widths.items()
+    }
+
+
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """Matrices and arrays run over the sampled parameters, `names`."""
+    """A Gaussian likelihood that peaks at `values`, times an input's priors.
+
+    Matrices and arrays run over the sampled parameters, `names`. Errors are the standard deviations
+    of that product, limits included; those of `without_ranges()` come from `matrix` alone.
+    """
 
     names: tuple[str, ...]
     #: The point of the forecast: the sampled parameters, and then the derived ones.
@@ -35,16 +63,21 @@ class Forecast:
     labels: Mapping[str, str]
     #: The information from each data set, each other likelihood and each `prior:` entry.
     terms: Mapping[str, Array]
-    #: The standard deviation of the Gaussian prior on a sampled or derived parameter.
-    priors: Mapping[str, float]
-    #: The width of each flat prior.
-    ranges: Mapping[str, float]
     #: Each derived parameter's derivatives.
     gradients: Mapping[str, Array]
     fixed: tuple[str, ...]  #: the parameters that the input holds fixed
     steps: Mapping[str, float]  #: of the derivatives
     step_change: Array  #: what derivatives of a lower order would add to the matrix
     noise: Array  #: the information that the derivatives' errors alone would give
+    #: The standard deviation of the Gaussian prior on a sampled or derived parameter.
+    priors: Mapping[str, float] = field(default_factory=dict)
+    #: The means of those priors; by default, the `values`.
+    centres: Mapping[str, float] = field(default_factory=dict)
+    #: The slope of each `prior:` entry's logarithm, by its name in `terms`.
+    pulls: Mapping[str, Array] = field(default_factory=dict)
+    #: The limits and tabulated shapes of a parameter's or a term's prior, on offsets from `values`.
+    #: A table takes the place of that prior's Gaussian.
+    factors: Mapping[str, tuple[Factor, ...]] = field(default_factory=dict)
 
     def rows(self, names: Iterable[str]) -> Array:
         """The derivatives of these sampled or derived parameters."""
@@ -56,7 +89,7 @@ class Forecast:
 
     @cached_property
     def matrix(self) -> Array:
-        """The sum of the `terms` and the Gaussian priors, without the flat priors' ranges."""
+        """The sum of the `terms` and the Gaussian priors, without any limits."""
         widths = {name: width for name, width in self.priors.items() if width > 0}
         rows = self.rows(widths) / np.array(list(widths.values()))[:, None]
         return sum(self.terms.values(), rows.T @ rows)
@@ -64,6 +97,10 @@ class Forecast:
     @cached_property
     def _free(self) -> Array:
         return np.array([self.priors.get(name) != 0 for name in self.names])
+
+    @cached_property
+    def _scale(self) -> Array:
+        return unit_scale(self.matrix)
 
     def _of_free(self, matrix: Array) -> Array:
         return matrix[np.ix_(self._free, self._free)]
@@ -73,17 +110,87 @@ class Forecast:
         return without_noise(*map(self._of_free, (self.matrix, self.step_change, self.noise)))
 
     @cached_property
-    def range_precisions(self) -> Array:
-        """What the flat priors' ranges add to the diagonal of `matrix`."""
-        widths = np.array([self.ranges.get(name, math.inf) for name in self.names])
-        added = np.zeros(len(widths))
-        added[self._free] = range_precisions(self._cleaned[0], widths[self._free])
+    def _posterior(self) -> Posterior:
+        tabulated = {name for name, each in self.factors.items() if any(f.is_table for f in each)}
+        smooth = (
+            self
+            if not tabulated
+            else replace(
+                self,
+                terms={name: term * (name not in tabulated) for name, term in self.terms.items()},
+                priors={name: each for name, each in self.priors.items() if name not in tabulated},
+            )
+        )
+        pull = np.zeros(len(self.names))
+        for name, slope in self.pulls.items():
+            pull += slope * (name not in tabulated)
+        for name, centre in self.centres.items():
+            pull += self.rows([name])[0] * (centre - self.values[name]) / self.priors[name] ** 2
+        factors = [self._on_free(each) for owned in self.factors.values() for each in owned]
+        return Posterior(smooth._cleaned[0], pull[self._free], factors)
+
+    def _on_free(self, factor: Factor) -> Factor:
+        return replace(factor, row=factor.row[self._free])
+
+    @property
+    def ranges(self) -> dict[str, float]:
+        """The width of each sampled parameter's prior, where that is finite."""
+        owned = {name: self.factors[name][0].edges for name in self.names if name in self.factors}
+        return {
+            name: float(np.ptp(each)) for name, each in owned.items() if np.ptp(each) < math.inf
+        }
+
+    @property
+    def range_precision(self) -> Array:
+        """The matrix of the Gaussians that best stand in for the `factors`."""
+        added = np.zeros_like(self.noise)
+        added[np.ix_(self._free, self._free)] = self._posterior.site_precision
         return added
 
+    @property
+    def offsets(self) -> tuple[Array, Array]:
+        """Seeded draws from the posterior less the `values`, (draws, names), and their weights."""
+        draws, weights = self._posterior.draws
+        return draws @ np.eye(len(self.names))[self._free], weights
+
+    @property
+    def mean(self) -> dict[str, float]:
+        """The posterior's mean, which limits and priors centred elsewhere move off the `values`."""
+        shifts = self.rows(self.values)[:, self._free] @ self._posterior.moments[0]
+        pairs = zip(self.values.items(), shifts.tolist(), strict=True)
+        return {name: value + shift for (name, value), shift in pairs}
+
     def covariance_of(self, names: Iterable[str]) -> Array:
-        """The marginalised covariance of sampled or derived parameters."""
-        total = self._cleaned[0] + np.diag(self.range_precisions[self._free])
-        return variances(total, self.rows(names)[:, self._free])
+        """The marginalised covariance of sampled or derived parameters.
+
+        One that nothing constrains has infinite variance, and NaN covariances.
+        """
+        rows = self.rows(names)[:, self._free]
+        covariance, free = rows @ self._posterior.moments[1] @ rows.T, self._posterior.is_free(rows)
+        covariance[free], covariance[:, free] = np.nan, np.nan
+        covariance[free, free] = np.inf
+        return (covariance + covariance.T) / 2
+
+    def quantiles(self, name: str, shares: Sequence[float]) -> Array:
+        """The values below which these shares of a parameter's posterior lie."""
+        sigma = self.finite_covariance([name]).item() ** 0.5
+        if self._posterior.is_gaussian:
+            return self.mean[name] + sigma * ndtri(shares)
+        offsets, weights = self.offsets
+        column = self.values[name] + offsets @ self.rows([name])[0]
+        return np.quantile(column, shares, weights=weights, method="inverted_cdf")
+
+    def figure_of_merit(self, first: str = "w", second: str = "wa") -> float:
+        """1 / sqrt(det C), for the marginalised covariance C of two parameters."""
+        covariance = self.covariance_of([first, second])
+        if np.isinf(variance := covariance.diagonal().prod()):
+            return 0.0
+        if not (determinant := variance - covariance[0, 1] ** 2) > 1e-10 * variance:
+            raise InputError(
+                f"{first} and {second} have no figure of merit: one is fixed, or determines the "
+                "other. Choose two that vary independently."
+            )
+        return float(determinant**-0.5)
 
     @property
     def covariance(self) -> Array:
@@ -103,9 +210,12 @@ class Forecast:
 
     @property
     def limited_by_range(self) -> list[str]:
-        """The parameters whose flat prior holds over 5% of what is known about them."""
-        shares = self.range_precisions * np.nan_to_num(self.covariance.diagonal(), posinf=0)
-        return [name for name, share in zip(self.names, shares, strict=True) if share > 0.05]
+        """The parameters and `prior:` entries whose limits narrow some error by over 2.5%."""
+        return [
+            name
+            for name, owned in self.factors.items()
+            if sum(self._posterior.share(self._on_free(f)) for f in owned if not f.is_table) > 0.05
+        ]
 
     @property
     def unconstrained(self) -> list[dict[str, float]]:
@@ -115,8 +225,7 @@ class Forecast:
         directions, names = self._cleaned[1], np.array(self.names)[self._free]
         if not len(directions):
             return []
-        scale = np.sqrt(np.abs(self._of_free(self.matrix).diagonal()))
-        scale = np.where(scale > 0, scale, 1)
+        scale = self._scale[self._free]
         # Give each direction a parameter of its own, so that separate degeneracies do not mix.
         leaders = qr(directions * scale, mode="r", pivoting=True)[1][: len(directions)]
         directions = np.linalg.solve(directions[:, leaders], directions)
@@ -147,20 +256,20 @@ class Forecast:
 
     def with_priors(self, widths: Mapping[str, Width]) -> "Forecast":
         """The forecast with these parameters' own priors replaced; later entries win."""
-        priors, ranges = dict(self.priors), dict(self.ranges)
+        priors, centres, factors = dict(self.priors), dict(self.centres), dict(self.factors)
         for pattern, width in widths.items():
             for name in self.matching(pattern):
-                priors.pop(name, None)
-                ranges.pop(name, None)
+                for each in priors, centres, factors:
+                    each.pop(name, None)
                 if width == 0 and name not in self.names:
                     raise InputError(f"{name} is derived and cannot be fixed. Give a small width.")
                 if width not in ("flat", math.inf):
                     priors[name] = 0.0 if width == 0 else number(f"prior on {name}", width, above=0)
-        return replace(self, priors=priors, ranges=ranges)
+        return replace(self, priors=priors, centres=centres, factors=factors)
 
     def without_ranges(self) -> "Forecast":
-        """The forecast in which flat priors have no limits, as in most papers."""
-        return replace(self, ranges={})
+        """The forecast of the plain `matrix`, in which no prior has limits, as in most papers."""
+        return replace(self, centres={}, pulls={}, factors={})
 
     def scan(self, parameters: str | Iterable[str], widths: Iterable[Width]) -> dict[str, Array]:
         """Every sampled and derived error, for each width of the priors on `parameters`."""
@@ -208,18 +317,46 @@ class Forecast:
         return covariance
 
     def gaussian(self, names: Sequence[str] | None = None, label: str = "Fisher") -> Any:
-        """A getdist `GaussianND` of these parameters; by default, the free sampled ones."""
+        """A getdist `GaussianND` with the posterior's moments; by default, of the sampled ones."""
         from getdist.gaussian_mixtures import GaussianND
 
         names = list(names or np.array(self.names)[self._free].tolist())
-        mean, labels = ([each[name] for name in names] for each in (self.values, self.labels))
+        mean, labels = ([each[name] for name in names] for each in (self.mean, self.labels))
         covariance = self.finite_covariance(names)
         return GaussianND(mean, covariance, names=names, labels=labels, label=label)
+
+    def distribution(self, names: Sequence[str] | None = None, label: str = "Fisher") -> Any:
+        """The posterior, for getdist's plots: `gaussian`, or `MCSamples` where limits cut it."""
+        from getdist import MCSamples
+
+        gaussian = self.gaussian(names, label)
+        if self._posterior.is_gaussian:
+            return gaussian
+        names, (offsets, weights) = list(gaussian.names), self.offsets
+        rows, ranges = self.rows(names), {}
+        for name, row in zip(names, rows, strict=True):
+            ends = np.array([-math.inf, math.inf])
+            for factor in (each for owned in self.factors.values() for each in owned):
+                if (
+                    ratio := parallel(row * self._free, factor.row * self._free, self._scale)
+                ) is not None:
+                    ends = np.sort(ratio * factor.edges[[0, -1]]).clip(*ends)
+            ranges[name] = [self.values[name] + end if math.isfinite(end) else None for end in ends]
+        return MCSamples(
+            samples=offsets @ rows.T + [self.values[name] for name in names],
+            weights=weights * len(weights),
+            names=names,
+            labels=[self.labels[name] for name in names],
+            ranges=ranges,
+            label=label,
+            sampler="uncorrelated",
+            settings={"min_weight_ratio": -1},
+        )
 
     def write_covmat(self, path: FilePath, *, force: bool = False) -> Path:
         """Write the covariance for the `covmat` option of Cobaya's `mcmc`."""
         names = np.array(self.names)[self._free].tolist()
-        covariance, file = self.finite_covariance(names), new_file(path, force)
+        covariance = self.finite_covariance(names)
         # Cobaya tests the unscaled eigenvalues, which rounding decides for a variance such as As's.
         if not (np.linalg.eigvals(covariance) > 0).all():
             spread = np.sqrt(covariance.diagonal())
@@ -231,26 +368,33 @@ class Forecast:
                 "The chain will mix faster if you sample a logarithm, such as logA.",
                 ", ".join(np.array(names)[tiny]),
             )
-        np.savetxt(file, covariance, fmt="%.16e", header=" ".join(names))
-        return file
+        with new_files([path], force) as (draft,):
+            np.savetxt(draft, covariance, fmt="%.16e", header=" ".join(names))
+        return Path(path).expanduser().absolute()
 
     def save(self, path: FilePath, *, force: bool = False) -> Path:
         """Write the fields as JSON, from which `load` needs no derivatives."""
         data = {"format": _FORMAT} | {each.name: getattr(self, each.name) for each in fields(self)}
-        file = new_file(path, force)
-        file.write_text(json.dumps(data, default=np.ndarray.tolist) + "\n", encoding="utf-8")
-        return file
+        with new_files([path], force) as (draft,):
+            draft.write_text(json.dumps(data, default=_as_json) + "\n", encoding="utf-8")
+        return Path(path).expanduser().absolute()
 
     @classmethod
     def load(cls, path: FilePath) -> "Forecast":
+        """Read what `save` wrote, in this release or an earlier one."""
         file = existing_file(path, "forecast")
         try:
             data = json.loads(file.read_text(encoding="utf-8-sig"))
-            if data.pop("format") != _FORMAT:
+            if (version := data.pop("format")) == 1:
+                data |= {"pulls": {}, "factors": _centred(data.pop("ranges"), data["names"])}
+            elif version != _FORMAT:
                 raise ValueError("it comes from a later release")
+            data["factors"] = {
+                name: tuple(map(_factor, owned)) for name, owned in data["factors"].items()
+            }
             for key in ("names", "fixed"):
                 data[key] = tuple(data[key])
-            for key in ("terms", "gradients"):
+            for key in ("terms", "gradients", "pulls"):
                 data[key] = {name: np.array(each, float) for name, each in data[key].items()}
             for key in ("step_change", "noise"):
                 data[key] = np.array(data[key], float)
