@@ -108,6 +108,8 @@ class Search:
                 )
                 if not known(peak) and peak.height + log_volume > least_mass:
                     peak = find_peak(self._density, peak.point, peak.covariance, self._bounds)
-                    yield None if known(peak, in_bulk=False) or log_mass(peak) < least_mass else peak
+                    yield (
+                        None if known(peak, in_bulk=False) or log_mass(peak) < least_mass else peak
+                    )
                 else:
                     yield None

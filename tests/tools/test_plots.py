@@ -72,7 +72,8 @@ def test_fisher_ellipses_hold_68_and_95_percent():
     axes = plot(forecast, figures=["omegam_sigma8"]).figures["omegam_sigma8"].axes[0]
     centre = [forecast.values["omegam"], 0.8]
     inverse = np.linalg.inv(forecast.covariance_of(["omegam", "sigma8"]))
-    offsets = [path.vertices - centre for path in axes.collections[0].get_paths()]
+    outlines = [path.to_polygons()[0] for path in axes.collections[0].get_paths()]
+    offsets = [outline - centre for outline in outlines]
     chi2 = [np.vecdot(each @ inverse, each).mean() for each in offsets]
     assert 1 - np.exp(-np.array(chi2) / 2) == pytest.approx([0.95, 0.68], abs=0.01)
 
