@@ -57,10 +57,11 @@ def background_input(cache, **options):
 
 def start(*command, cwd, **environment):
     """Run Python in a process that can import these likelihoods."""
+    folders = os.pathsep.join(map(str, Path(__file__).resolve().parents[:2]))
     return subprocess.Popen(
         [sys.executable if part == "python" else str(part) for part in command],
         cwd=cwd,
-        env={**os.environ, "PYTHONPATH": str(Path(__file__).parent), **environment},
+        env={**os.environ, "PYTHONPATH": folders, **environment},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

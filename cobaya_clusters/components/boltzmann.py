@@ -55,7 +55,7 @@ def perturbation_redshifts(code: Theory) -> Array:
 
 def steady_wavenumbers(code: Theory) -> None:
     """Make CAMB's grid even, unless the user chose one. A chain's stored input is unchanged."""
-    if isinstance(code, CAMB):
+    if isinstance(code, BoltzmannBase) and hasattr(code, "camb"):
         code.extra_args.setdefault("k_per_logint", K_PER_LOGINT)
 
 

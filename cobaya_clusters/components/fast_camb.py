@@ -1,60 +1,57 @@
 """A stand-in for Cobaya's `camb` that learns from CAMB itself."""
 
 import dataclasses
-import inspect
-import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cobaya.conventions import Const
 from cobaya.log import LoggedError
 from cobaya.model import Model
-from cobaya.sampler import Sampler
-from cobaya.samplers.evaluate import Evaluate
-from cobaya.theory import Provider
-from threadpoolctl import threadpool_limits
+from cobaya.theories.camb import CAMB
+from cobaya.theories.cosmo import BoltzmannBase
+from cobaya.theory import Provider, Theory
 
-from .. import __version__, options
+from .. import options
 from ..aliases import Array
 from ..errors import InputError
-from ..fast_camb.cache import Cache, default_folder, key
-from ..fast_camb.camb_region import PosteriorRegion, PriorRegion, Source, undisturbed
-from ..fast_camb.camb_runs import Runs
-from ..fast_camb.direct_camb import DirectCAMB
-from ..fast_camb.fit import Surrogate
-from ..fast_camb.space import Products, Space
-from ..fast_camb.training import Learner, TrainingError
+from ..fast_camb.inner_camb import InnerCAMB, nearest_rows
+from ..fast_camb.library import Settings
+from ..fast_camb.server import Server
 
 #: The options that plain `camb` does not take, or for which it has another value.
-OWN_OPTIONS = (
-    "tolerance",
-    "region",
-    "chi2_tolerance",
-    "train_after",
-    "max_runs",
-    "workers",
-    "cache_folder",
-    "speed",
-)
-_FORMAT = 4  # of cached fits: raise it whenever the meaning of their arrays changes
+OWN_OPTIONS = (*(field.name for field in dataclasses.fields(Settings)), "train_after", "speed")
 _REGIONS = ("auto", "prior", "posterior")
-_LEAST_COVERAGE = 0.95  # of the prior; below it, `region: auto` turns to the posterior
 _SLOWEST = 1000.0  # evaluations a second; a slower measurement has caught a call to CAMB
 
 
-def _inside_sampler() -> bool:
-    """Cobaya tells a theory nothing of who calls it, so look up the call stack."""
-    frame = inspect.currentframe()
-    while frame := frame.f_back if frame else None:
-        if isinstance(caller := frame.f_locals.get("self"), Sampler):
-            return not isinstance(caller, Evaluate)
-    return False
+def _at_redshifts(name: str) -> Callable[..., Array]:
+    """Cobaya's own search for the redshifts would take as long as the fit, so it is done once."""
+
+    def get(self: "FastCAMB", z: Any) -> Array:
+        request = name, np.asarray(z, dtype=float).tobytes()
+        if (rows := self._rows.get(request)) is None:
+            computed = self._inner.redshifts(name)
+            if (rows := nearest_rows(z, computed)) is None:
+                raise LoggedError(self.log, "%s is computed at z = %s, not %s.", name, computed, z)
+            if len(self._rows) < 100:
+                self._rows[request] = rows
+        return np.asarray(self.current_state[name])[rows]
+
+    return get
 
 
-class FastCAMB(DirectCAMB):
+def _read_by_camb(method: str) -> Callable[..., Any]:
+    def get(self: "FastCAMB", *args: Any, **kwargs: Any) -> Any:
+        self._inner.theory.shown = self.current_state
+        return getattr(self._inner.theory, method)(*args, **kwargs)
+
+    return get
+
+
+class FastCAMB(BoltzmannBase):
     r"""
     CAMB \cite{Lewis:1999bs,Howlett:2012mh}, interpolated between its own runs where a check
     shows that to be accurate, and called directly elsewhere. Matter spectra are interpolated as
@@ -71,6 +68,18 @@ class FastCAMB(DirectCAMB):
     max_runs: int | None
     workers: int | None
     cache_folder: str | None
+    _server: Server
+
+    @classmethod
+    def get_class_options(cls, input_options: Any = None) -> dict[str, Any]:
+        if cls is not FastCAMB:
+            return super().get_class_options(input_options)
+        return {name: value for name, value in CAMB.get_defaults().items() if name != "speed"}
+
+    @classmethod
+    def is_installed(cls, reload: bool = False, **options: Any) -> bool:
+        """pip brings CAMB with this package, so `cobaya-install` must not compile another."""
+        return CAMB.is_installed(reload, **options | {"path": "global"})
 
     def initialize(self) -> None:
         options.number("tolerance", self.tolerance, above=0, at_most=0.1)
@@ -85,229 +94,141 @@ class FastCAMB(DirectCAMB):
             raise options.unknown("`region`", self.region, _REGIONS)
         if not isinstance(self.cache_folder, str | os.PathLike | None):
             raise InputError(f"`cache_folder` must be a path, not {self.cache_folder!r}.")
-        super().initialize()
-        self._one_thread = ExitStack()
+        given = {name: getattr(self, name) for name in CAMB.get_defaults()}
+        given["requires"] = super().get_requirements()
+        self._inner = InnerCAMB(given, self.packages_path)
+        # The very objects, so that other components read and change what CAMB runs with.
+        for name in ("camb", "extra_args", "collectors", "initial_power_args", "nonlin_args"):
+            setattr(self, name, getattr(self._inner.theory, name))
+        self.extra_attrs = self._inner.theory.extra_attrs
+        self._rows: dict[tuple[str, bytes], Array] = {}
+        self._sampling = False
+
+    def get_version(self) -> str:
+        return self._inner.theory.get_version()
+
+    def get_allow_agnostic(self) -> bool:
+        return False
+
+    def get_can_support_params(self) -> list[str]:
+        return [*self._inner.theory.get_can_support_params(), *sorted(self._inner.transfer_params)]
+
+    def get_can_provide_params(self) -> set[str]:
+        return self._inner.theory.get_can_provide_params()
+
+    def get_requirements(self) -> list[str]:
+        return [*self._inner.theory.get_requirements(), *self._inner.transfers.get_requirements()]
+
+    def initialize_with_params(self) -> None:
+        self._inner.set_params(list(self.input_params), list(self.output_params))
+
+    def must_provide(self, **requirements: Any) -> dict[str, Any]:
+        Theory.must_provide(self)
+        self._rows.clear()
+        return self._inner.request(requirements)
+
+    def requested(self) -> dict[Any, Any]:
+        return self._inner.theory.requested()
 
     def initialize_with_provider(self, provider: Provider) -> None:
         """Cobaya calls this again when requirements are added, which makes any fit obsolete."""
         super().initialize_with_provider(provider)
-        #: Cosmologies that the fit has served, and that have gone to CAMB, since training.
-        self.served = self.fallbacks = 0
-        self._surrogate: Surrogate | None = None
-        self._settled = False  # whether there is a fit, or will never be one
-        self._untrained_calls = 0
-        self._source: Source | None = None
-        self._exact = False
-        self._z_indices: dict[tuple[str, bytes], Array] = {}
-        constants = provider.model.parameterization.constant_params()
-        self._varied = sorted(name for name in self.input_params if name not in constants)
-        self._fixed = {name: constants[name] for name in self.input_params if name in constants}
+        self._inner.connect(provider.requirement_providers)
+        self.close()
+        settings = Settings(*(getattr(self, each.name) for each in dataclasses.fields(Settings)))
+        supplied = sorted(self.input_params_extra)
+        self._server = Server(provider.model, self._inner, settings, supplied, self._forget)
+
+    def calculate(self, state: dict, want_derived: bool = True, **params: Any) -> bool:
+        wait = 0 if self._sampling and self.train_after != np.inf else self.train_after
+        return self._server.calculate(state, want_derived, params, wait, self.stop_at_error)
+
+    def train(self) -> None:
+        """Load the fit from the cache or make it now, rather than when it is first needed."""
+        self._server.prepare(may_train=True)
 
     @property
     def trained(self) -> bool:
         """Whether a checked fit is in use."""
-        return self._surrogate is not None
+        return self._server.found is not None
 
-    def train(self) -> None:
-        """Load the fit from the cache or make it now, rather than when it is first needed."""
-        self._prepare(may_train=True)
+    @property
+    def peak(self) -> dict[str, float] | None:
+        """The sampled parameters at the posterior's peak, roughly, once it is trained."""
+        return self._server.found.peak if self._server.found else None
 
-    def calculate(self, state: dict, want_derived: bool = True, **params: float) -> bool:
-        if self._exact:
-            return super().calculate(state, want_derived, **params)
-        if not (self._settled or self._source):
-            due = self._untrained_calls >= self.train_after
-            due |= self.train_after != np.inf and _inside_sampler()
-            if due or not self._untrained_calls:
-                self._prepare(may_train=due)
-            self._untrained_calls += 1
-        if source := self._source or self._surrogate:
-            products = source(np.array([params[name] for name in self._varied]))
-            if products is not None:
-                self.fill(state, products)
-                self.served += source is self._surrogate
-                return True
-            if source is self._source:
-                return False
-        succeeded = super().calculate(state, want_derived, **params)
-        if succeeded and self.trained:
-            self._count_fallback(params)
-        return succeeded
+    @property
+    def served(self) -> int:
+        """The number of cosmologies that the fit has served."""
+        return self._server.served
 
-    def _count_fallback(self, params: dict[str, float]) -> None:
-        self.fallbacks += 1
-        self.log.debug("Outside the checked region: %r", params)
-        if self.fallbacks in (30, 300, 3000) and self.fallbacks > 0.01 * self.served:
-            self.log.warning(
-                "%s That is exact but slow. Start nearer the posterior, with `ref` and `proposal` "
-                "or `covmat`; or narrow the priors, or raise `max_runs` or `tolerance`.",
-                self._usage(),
-            )
+    @property
+    def fallbacks(self) -> int:
+        """The number that lay outside the fit's region, and went to CAMB."""
+        return self._server.fallbacks
 
-    def _usage(self) -> str:
-        total = self.served + self.fallbacks
-        return (
-            f"{self.fallbacks} of {total} cosmologies ({self.fallbacks / total:.2%}) lay outside "
-            "the checked region and went to CAMB."
-        )
+    # Cobaya's samplers, but for `evaluate`, find a starting point and then time the components
+    # or size their caches. That is all that a theory learns of them.
 
-    def close(self, *args: Any) -> None:
-        if getattr(self, "served", 0) or getattr(self, "fallbacks", 0):
-            self.log.info(self._usage())
-        self._one_thread.close()
+    def set_timing_on(self, on: bool) -> None:
+        super().set_timing_on(on)
+        self._sampling = getattr(self, "_sampling", False) or bool(on and hasattr(self, "_server"))
+
+    def set_cache_size(self, n: int) -> None:
+        super().set_cache_size(n)
+        self._cache_size = n
+        self._sampling |= hasattr(self, "_server") and self._server.untrained_calls > 0
+
+    def _forget(self) -> None:
+        sampling = self._sampling
+        self.provider.model.set_cache_size(self._cache_size)
+        self._sampling = sampling
 
     def set_measured_speed(self, speed: float) -> None:
         super().set_measured_speed(max(speed, _SLOWEST) if self.trained else speed)
 
-    def get_speed(self) -> float:
-        return self.speed
+    def close(self, *args: Any) -> None:
+        if hasattr(self, "_server"):
+            self._server.close()
 
-    def _get_z_dependent(self, quantity: str, z: Any, _pool: Any = None) -> Array:
-        """Cobaya's search for the redshifts would take as long as the fit, so it is done once."""
-        request = quantity, np.asarray(z, dtype=float).tobytes()
-        if (indices := self._z_indices.get(request)) is not None:
-            return np.asarray(self.current_state[quantity])[indices]
-        values = super()._get_z_dependent(quantity, z)
-        if len(self._z_indices) < 100:
-            pool = self.collectors[quantity].z_pool or self.z_pool_for_perturbations
-            self._z_indices[request] = pool.find_indices(z)
-        return values
+    _hubble = _at_redshifts("Hubble")
+    get_Omega_b = _at_redshifts("Omega_b")
+    get_Omega_cdm = _at_redshifts("Omega_cdm")
+    get_Omega_nu_massive = _at_redshifts("Omega_nu_massive")
+    get_angular_diameter_distance = _at_redshifts("angular_diameter_distance")
+    get_comoving_radial_distance = _at_redshifts("comoving_radial_distance")
+    get_sigma8_z = _at_redshifts("sigma8_z")
+    get_fsigma8 = _at_redshifts("fsigma8")
+    get_Cl = _read_by_camb("get_Cl")
+    get_unlensed_Cl = _read_by_camb("get_unlensed_Cl")
+    get_lensed_scal_Cl = _read_by_camb("get_lensed_scal_Cl")
+    get_source_Cl = _read_by_camb("get_source_Cl")
+    get_CAMBdata = _read_by_camb("get_CAMBdata")
 
-    def _forget_states(self) -> None:
-        """No component may reuse a result that came from another source of products."""
-        self.provider.model.set_cache_size(self._states.maxlen)
+    def get_Hubble(self, z: Any, units: str = "km/s/Mpc") -> Array:
+        if units not in ("km/s/Mpc", "1/Mpc"):
+            raise LoggedError(self.log, "H is in 'km/s/Mpc' or '1/Mpc', not %r.", units)
+        return self._hubble(z) * (Const.c_km_s if units == "km/s/Mpc" else 1)
 
-    @contextmanager
-    def _using(self, source: Source | None, exact: bool = False) -> Iterator[None]:
-        previous = self._source, self._exact
-        self._source, self._exact = source, exact
-        self._forget_states()
-        try:
-            yield
-        finally:
-            self._source, self._exact = previous
-            self._forget_states()
 
-    def _prepare(self, may_train: bool) -> None:
-        if self._settled:
-            return
-        try:
-            with undisturbed(self.provider.model):
-                self._surrogate = self._load_or_train(may_train)
-        except TrainingError as reason:
-            self._settled = True
-            self.mpi_warning("Every cosmology goes to CAMB, which is exact but slow: %s.", reason)
-        except LoggedError:
-            raise
-        except Exception as error:  # Cobaya would take it for a point of zero likelihood
-            raise LoggedError(self.log, "Training failed: %r", error) from error
-        if self._surrogate:
-            self._settled = True
-            self._forget_states()
-            # A step's matrices are so small that threads only slow them, many times over if
-            # other processes hold the cores.
-            if not {"OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"} & set(os.environ):
-                self._one_thread.enter_context(threadpool_limits(1, "blas"))
-
-    def _regions(self) -> list[PriorRegion]:
-        """Where to learn, in order of preference."""
-        model, has_spectra = self.provider.model, self.extra_attrs["WantCls"]
-        space = Space(
-            varied=tuple(map(self.translate_param, self._varied)),
-            fixed=(self._options["extra_args"] or {})
-            | {self.translate_param(name): value for name, value in self._fixed.items()},
-            linear=not (has_spectra or self.non_linear_pk),
-        )
-        has_cmb = has_spectra or any("CMB" in like.type_list for like in model.likelihood.values())
-        regions = []
-        if self.region == "prior" or (self.region == "auto" and not has_cmb):
-            regions.append(PriorRegion(model, self._varied, space))
-        if self.region != "prior":
-            tolerance = self.chi2_tolerance
-            regions.append(PosteriorRegion(model, self._varied, space, self._using, tolerance))
-        return regions
-
-    def _cache(self) -> Cache:
-        """The folder for this build of CAMB with these settings and requests."""
-        library = Path(self.camb.baseconfig.camblib._name)
-        code = [library, *sorted(Path(self.camb.__file__).parent.glob("*.py"))]
-        extra_args = {
-            name: Path(value) if isinstance(value, str) and os.path.isfile(value) else value
-            for name, value in (self._options["extra_args"] or {}).items()
-        }
-        settings = extra_args, self.extra_args, self.extra_attrs, self.renames, self.requested()
-        name = key(__version__, self.get_version(), code, settings)
-        return Cache(Path(self.cache_folder or default_folder()).expanduser() / "fast_camb" / name)
-
-    def _load_or_train(self, may_train: bool) -> Surrogate | None:
-        if not self._varied:
-            self._settled = True
-            return None
-        if unfittable := self.unfittable():
-            if may_train:
-                raise TrainingError(f"there is no fit for {', '.join(unfittable)}")
-            return None
-        cache, best, failure = self._cache(), None, None
-        for region in self._regions():
-            try:
-                arrays = self._arrays(region, cache, may_train)
-            except TrainingError as error:
-                failure = error
-                continue
-            if arrays is not None:
-                best = Surrogate.from_arrays(arrays, region.space, self.tolerance)
-                if arrays["coverage"] >= _LEAST_COVERAGE:
-                    return best
-        if failure and not best:
-            raise failure
-        # A poor fit is used only once the better region has had its chance.
-        return best if may_train else None
-
-    def _arrays(self, region: PriorRegion, cache: Cache, may_train: bool) -> Products | None:
-        """The fit for this region, as the cache holds it."""
-        limits = self.tolerance, self.max_runs
-        name = "fit_" + key(_FORMAT, self._varied, self._fixed, limits, region.fingerprint())
-        # A damaged fit is made again at once, so that it changes no number.
-        if not (may_train or name in cache):
-            return None
-        if (arrays := cache.load(name)) is None:
-            with threadpool_limits(1, "blas"):  # sums in one order, so the same fit every time
-                arrays = self._learn(region, cache)
-            cache.save(name, arrays)
-        else:
-            self.mpi_info("Using the fit in %s.", cache.folder)
-        return arrays
-
-    def _learn(self, region: PriorRegion, cache: Cache) -> Products:
-        where = "around the posterior" if isinstance(region, PosteriorRegion) else "over the prior"
-        self.mpi_info("Learning CAMB %s; the fit will be kept in %s.", where, cache.folder)
-        space = region.space
-        if "ns" in space.varied:
-            tilts = region.cloud(0)[:, space.varied.index("ns")]
-            space = dataclasses.replace(space, ns_range=(tilts.min(), tilts.max()))
-        # A CAMB call costs hundreds of steps, or with CMB spectra a thousand, so it must be rare.
-        per_parameter, goal = (50, 0.9995) if self.extra_attrs["WantCls"] else (150, 0.999)
-        max_runs = self.max_runs or min(per_parameter * max(len(space.learnt), 1), 1000)
-        quiet = not self.log.isEnabledFor(logging.INFO)
-        with Runs(self.recipe(), self._varied, self._fixed, cache, self.workers, quiet) as runs:
-            learner = Learner(space, runs, self.tolerance, max_runs, goal)
-            surrogate, coverage = region.train(learner)
-        self.mpi_info(
-            "Fitted to %d of %d CAMB runs. In the check on fresh ones, the worst error was %.2f of "
-            "the tolerance. The fit covers %.2f%% of the points that a chain would try.",
-            len(surrogate.succeeded),
-            learner.runs,
-            learner.checked_error,
-            100 * coverage,
-        )
-        return surrogate.to_arrays() | {"coverage": np.array(coverage)}
+def _servers(model: Model) -> list[Server]:
+    return [each._server for each in model.theory.values() if isinstance(each, FastCAMB)]
 
 
 @contextmanager
 def exact(model: Model) -> Iterator[None]:
     """A context in which any `FastCAMB` of `model` calls CAMB at every point and never trains."""
     with ExitStack() as stack:
-        for theory in model.theory.values():
-            if isinstance(theory, FastCAMB):
-                stack.enter_context(theory._using(None, exact=True))
+        for server in _servers(model):
+            stack.enter_context(server.using("exact"))
+        yield
+
+
+@contextmanager
+def fit_only(model: Model) -> Iterator[None]:
+    """A context in which a trained `FastCAMB` gives zero likelihood outside its fit's region."""
+    with ExitStack() as stack:
+        for server in _servers(model):
+            if server.found:
+                stack.enter_context(server.using(server.found.source))
         yield

@@ -38,11 +38,13 @@ def _describe(value: Any) -> Any:
             return hashlib.file_digest(file, "sha256").hexdigest()
     if value is None or isinstance(value, int | float | str):
         return value
-    return getattr(value, "__qualname__", type(value).__qualname__)
+    from joblib.externals import cloudpickle
+
+    return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
 
 
 def key(*parts: Any) -> str:
-    """A name for plain data and the contents of `Path`s; other objects count only by type."""
+    """A name for any data, with the contents of `Path`s."""
     return hashlib.sha256(repr(_describe(parts)).encode()).hexdigest()[:24]
 
 
@@ -58,6 +60,13 @@ class Cache:
 
     def __contains__(self, name: str) -> bool:
         return os.path.exists(self._path(name))
+
+    def names(self, prefix: str) -> list[str]:
+        """The entries whose names start so, newest first."""
+        with suppress(OSError):  # anyone may delete a file at any time
+            paths = sorted(self.folder.glob(f"{prefix}*.npz"), key=os.path.getmtime, reverse=True)
+            return [path.stem for path in paths]
+        return []
 
     def load(self, name: str) -> dict[str, Array] | None:
         """The entry, or None if it is absent, fails its checksums or is another entry's copy."""

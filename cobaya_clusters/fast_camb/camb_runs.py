@@ -2,6 +2,7 @@
 
 import logging
 import os
+import time
 from collections.abc import Iterator
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -14,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 from ..aliases import Array
 from .cache import Cache, key
-from .direct_camb import DirectCAMB, Recipe
-from .space import Products
+from .inner_camb import InnerCAMB, Recipe
+from .space import Packing, Products
 
-Task = list[dict[str, float]]  # parameters that share their transfer functions
+Task = dict[str, Any]  # CAMB's input parameters
 
 #: For processes that each take one core, and must not join the MPI job of their parent.
 WORKER_ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")} | {
@@ -25,29 +26,23 @@ WORKER_ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPEN
 }
 _MOST_WORKERS = 32  # batches are no larger
 _IDLE_SECONDS = 30  # after which a worker exits, even if its parent was killed
+_SECONDS_ALONE = 4  # of runs in this process, before it pays to start workers
 
-_worker_theory: list[DirectCAMB] = []
+_worker_camb: list[InnerCAMB] = []
 
+_log = logging.getLogger("fastcamb")
 # Every rank makes the same fits, so one is enough to report on them.
-logging.getLogger("fastcamb").addFilter(
-    lambda record: record.levelno > logging.INFO or mpi.is_main_process()
-)
+_log.addFilter(lambda record: record.levelno > logging.INFO or mpi.is_main_process())
 
 
 def _start_worker(recipe: Recipe) -> None:
     logging.disable(logging.WARNING)
-    _worker_theory.append(DirectCAMB.from_recipe(recipe))
+    _worker_camb.append(recipe.build())
 
 
-def _compute(task: Task, theory: DirectCAMB | None = None) -> dict[str, Array]:
-    """The products of a task as "INDEX:NAME"; nothing if CAMB fails."""
-    arrays: dict[str, Array] = {}
-    for index, params in enumerate(task):
-        products = (theory or _worker_theory[0]).products(params)
-        if products is None:
-            return {}
-        arrays |= {f"{index}:{name}": value for name, value in products.items()}
-    return arrays
+def _compute(task: Task | None, inner: InnerCAMB | None = None) -> Products:
+    """The products; none if CAMB fails."""
+    return {} if task is None else (inner or _worker_camb[0]).products(task) or {}
 
 
 def worker_pool(workers: int | None, initializer: Any, *arguments: Any) -> Any:
@@ -69,64 +64,60 @@ class Runs(ExitStack):
 
     MPI ranks send no messages here, so none can wait for one that never trains. Each takes its
     own share of a batch, then finds the others' in the cache, or computes what is not there.
+    If `may_crash`, CAMB is likely to stop its process at some point, so workers run it.
     """
 
     def __init__(
         self,
         recipe: Recipe,
-        varied: list[str],
+        packing: Packing,
         fixed: dict[str, float],
         cache: Cache,
         workers: int | None,
-        quiet: bool,
+        may_crash: bool,
     ) -> None:
+        from joblib import cpu_count
         from tqdm import tqdm
 
         super().__init__()
-        self._recipe, self._varied, self._fixed, self._cache = recipe, varied, fixed, cache
+        self._recipe, self._packing, self._fixed, self._cache = recipe, packing, fixed, cache
+        self._recipe_key = key(recipe.options["extra_args"], recipe.requests)
         self._workers = workers or (1 if mpi.more_than_one_process() else None)
+        self._seconds_left = 0.0 if workers or may_crash else _SECONDS_ALONE
+        if self._workers == 1 or (self._seconds_left and cpu_count() == 1):
+            self._seconds_left = float("inf")
         self._pool: Any = None
         self.callback(self._stop_pool)
-        hidden = quiet or not mpi.is_main_process() or None  # None: unless it is a terminal
+        quiet = not (_log.isEnabledFor(logging.INFO) and mpi.is_main_process())
+        hidden = quiet or None  # None: unless it is a terminal
         self._progress = self.enter_context(
             tqdm(desc="Training FastCAMB", unit=" runs", total=0, mininterval=2, disable=hidden)
         )
 
-    def __call__(self, points: Array, tilts: Array) -> list[list[Products]]:
-        tasks = {}
-        names = []
-        for point in points:
-            params = self._fixed | dict(zip(self._varied, point.tolist(), strict=True))
-            task = [params] + [params | {"ns": ns} for ns in tilts.tolist()]
-            names.append(f"runs/{key(task)}")
-            tasks[names[-1]] = task
+    def __call__(self, points: Array) -> list[Products | None]:
+        asked = [self._fixed | self._packing.params(point) for point in points]
+        names = [f"runs/{key(self._recipe_key, task)}" for task in asked]
+        tasks = dict(zip(names, asked, strict=True))
         self._progress.total += len(tasks)
-        results = {}
-        for name, arrays in (self._here if self._workers == 1 else self._in_workers)(tasks):
+        results, start = {}, time.monotonic()
+        for name, arrays in (self._here if self._seconds_left > 0 else self._in_workers)(tasks):
             results[name] = arrays
             self._progress.update()
-        return [self._unpack(results[name], 1 + len(tilts)) for name in names]
-
-    @staticmethod
-    def _unpack(arrays: dict[str, Array], count: int) -> list[Products]:
-        run: list[Products] = [{} for _ in range(count if arrays else 0)]
-        for label, value in arrays.items():
-            index, _, name = label.partition(":")
-            run[int(index)][name] = value
-        return run
+        self._seconds_left -= time.monotonic() - start
+        return [results[name] or None for name in names]
 
     @cached_property
-    def _theory(self) -> DirectCAMB:
+    def _inner(self) -> InnerCAMB:
         if mpi.more_than_one_process() and "OMP_NUM_THREADS" not in os.environ:
             self.enter_context(threadpool_limits(1, "openmp"))
-        return DirectCAMB.from_recipe(self._recipe)
+        return self._recipe.build()
 
     def _here(self, tasks: dict[str, Task]) -> Iterator[tuple[str, dict[str, Array]]]:
         names = list(tasks)
         own = names[mpi.rank() :: mpi.size()]
         for name in own + [name for name in reversed(names) if name not in own]:
             if (arrays := self._cache.load(name)) is None:
-                arrays = _compute(tasks[name], self._theory)
+                arrays = _compute(tasks[name], self._inner)
                 self._cache.save(name, arrays)
             yield name, arrays
 
@@ -155,10 +146,10 @@ class Runs(ExitStack):
             return self._submit(task).result()
         except BrokenProcessPool:
             self._stop_pool()
-            self._submit([]).result()  # raises if the fault lies with the workers, not the model
+            self._submit(None).result()  # raises if the fault lies with the workers, not the model
             return {}
 
-    def _submit(self, task: Task) -> Any:
+    def _submit(self, task: Task | None) -> Any:
         self._pool = self._pool or worker_pool(self._workers, _start_worker, self._recipe)
         return self._pool.submit(_compute, task)
 

@@ -10,16 +10,16 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..aliases import Array
-from .power import Power
+from .power import Boost, Power
 from .process import Process
 from .products import AMPLITUDE, HUBBLE, Background, Derived, Group, Scaling, Sigmas, Spectra
 from .space import Inputs, Products, Space
 
 # In the order of restoring: the spectra need the amplitude that Sigmas gives.
-_GROUPS = (Background, Derived, Sigmas, Power, Spectra)
+_GROUPS = (Background, Derived, Sigmas, Power, Boost, Spectra)
 # The error at a point is judged from the worst of this many nearest runs, each left out in turn.
 _NEIGHBOURS = 6
-_REGION = ("limits", "succeeded", "failed", "margin")
+_REGION = ("limits", "succeeded", "failed", "margin", "coverage")
 
 
 def groups(space: Space, template: Products, tolerance: float) -> list[Group]:
@@ -38,11 +38,11 @@ class GroupFit:
     roughness: Array  # (runs,): each run's error when left out, per standard deviation
 
     @classmethod
-    def fit(cls, group: Group, points: Array, values: Array, start: Array | None) -> "GroupFit":
+    def fit(
+        cls, group: Group, points: Array, values: Array, start: Array | None, negligible: float
+    ) -> "GroupFit":
         space, scaling = group.space, group.scaling(values)
-        process = Process.fit(
-            space.coordinates(space.inputs(points)), scaling.forward(values), start
-        )
+        process = Process.fit(group.coordinates(points), scaling.forward(values), start, negligible)
         predicted, variance = process.left_out()
         errors = [
             group.error(got, want, space.inputs(point), scaling)
@@ -50,17 +50,18 @@ class GroupFit:
         ]
         return cls(group, scaling, process, errors / np.sqrt(variance))
 
-    def local_roughness(self, similarity: Array) -> Array:
-        nearest = np.argpartition(similarity, -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:]
-        return self.roughness[nearest].max(axis=1)
+    def scaled(self, points: Array) -> Array:
+        return self.process.scaled(self.group.coordinates(points))
 
-    def expected_error(self, similarity: Array) -> Array:
-        """In units of the tolerance, for each row of `similarity`."""
-        return self.local_roughness(similarity) * np.sqrt(self.process.variance(similarity))
+    def expected_error(self, points: Array) -> Array:
+        """In units of the tolerance."""
+        similarity = self.process.similarity(self.scaled(points))
+        roughness = self.roughness[_nearest(similarity)].max(axis=1)
+        return roughness * np.sqrt(self.process.variance(similarity))
 
-    def similarity(self, points: Array) -> Array:
-        space = self.group.space
-        return self.process.similarity(self.process.scaled(space.coordinates(space.inputs(points))))
+
+def _nearest(similarity: Array) -> Array:
+    return similarity.argpartition(-_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS:]
 
 
 @dataclass(frozen=True)
@@ -77,19 +78,34 @@ class Surrogate:
     succeeded: Array  # (runs, varied)
     failed: Array  # (failures, varied)
     margin: float
+    coverage: float = 0.0  #: the share of a sampler's points that it served in training
+
+    @property
+    def template(self) -> Products:
+        """One run's products, for their names and shapes."""
+        return self.fits[0].group.template
 
     @cached_property
     def _constant(self) -> Products:
-        template = self.fits[0].group.template
-        return {n: v for n, v in template.items() if n.startswith("fixed/") or n == AMPLITUDE}
+        return {n: v for n, v in self.template.items() if n.startswith("fixed/") or n == AMPLITUDE}
+
+    @cached_property
+    def _stacked(self) -> tuple[Array, Array, Array, Array]:
+        """All groups share their runs, so that one call gives all their kernels at a point."""
+        nodes = self.space.coordinates(self.space.inputs(self.succeeded))
+        metric = np.zeros((len(self.fits), nodes.shape[1]))
+        for row, fit in zip(metric, self.fits, strict=True):
+            row[: len(fit.process.lengths)] = -0.5 / fit.process.lengths**2
+        starts = len(nodes) * np.arange(len(self.fits))[:, None]
+        return nodes.T.copy(), metric, np.concatenate([f.roughness for f in self.fits]), starts
 
     def __call__(self, point: Array) -> Products | None:
         """The products at `point`, or None outside the checked region."""
         inputs = self.space.inputs(point)
-        if not (self.space.admissible(inputs) and self._within_limits(point[None])[0]):
+        if not (self.space.admissible(inputs) and self._within_limits(point)):
             return None
         products, error = self._evaluate(inputs)
-        trusted = error * self.margin <= 1 and self._solvable(products[HUBBLE], -1e-3)
+        trusted = error * self.margin <= 1 and self._solvable(float(products[HUBBLE]), -1e-3)
         return products if trusted else None
 
     def unchecked(self, point: Array) -> Products | None:
@@ -98,43 +114,46 @@ class Surrogate:
         return self._evaluate(inputs)[0] if self.space.admissible(inputs) else None
 
     def _evaluate(self, inputs: Inputs) -> tuple[Products, float]:
+        nodes, metric, roughness, starts = self._stacked
         coordinates = self.space.coordinates(inputs)
+        similarities = np.exp(metric @ np.square(nodes - coordinates[:, None]))
+        roughnesses = roughness[_nearest(similarities) + starts].max(axis=1).tolist()
         products, squared_error = dict(self._constant), 0.0
         if "As" in inputs:
             products[AMPLITUDE] = np.array(inputs["As"])
-        for fit in self.fits:
-            scaled = fit.process.scaled(coordinates)
-            similarity = fit.process.similarity(scaled)
-            squared_error += fit.expected_error(similarity)[0] ** 2
-            values = fit.scaling.backward(fit.process.predict(scaled, similarity)[0])
+        for fit, similarity, rough in zip(self.fits, similarities, roughnesses, strict=True):
+            process = fit.process
+            squared_error += rough * rough * float(process.variance(similarity))
+            scaled = process.scaled(coordinates[: len(process.lengths)])
+            values = fit.scaling.backward(process.predict(scaled, similarity))
             products |= fit.group.restore(values, inputs, products)
         return products, squared_error**0.5
 
-    def _within_limits(self, points: Array) -> Array:
-        inside = ((points >= self.limits[0]) & (points <= self.limits[1])).all(axis=1)
+    def _within_limits(self, points: Array) -> Any:
+        inside = ((points >= self.limits[0]) & (points <= self.limits[1])).all(axis=-1)
         if len(self.failed):
             widths = self.succeeded.var(axis=0) + 1e-300
             good, bad = (
-                cdist(points, runs, "seuclidean", V=widths).min(axis=1)
+                cdist(np.atleast_2d(points), runs, "seuclidean", V=widths).min(axis=1)
                 for runs in (self.succeeded, self.failed)
             )
             inside &= good < 0.6 * bad
         return inside
 
-    def _solvable(self, hubble: Array, slack: float) -> Any:
+    def _solvable(self, hubble: Array | float, slack: float) -> Any:
         low, high = self.space.hubble_range or (0, np.inf)
         return (hubble > low * (1 - slack)) & (hubble < high * (1 + slack))
 
     def solvable(self, points: Array, slack: float = 0.0) -> Array:
         """Whether H0 lies in the range that CAMB searches, widened by the fraction `slack`."""
         fit = self.fits[0]
-        scaled = fit.process.scaled(self.space.coordinates(self.space.inputs(points)))
+        scaled = fit.scaled(points)
         values = fit.scaling.backward(fit.process.predict(scaled, fit.process.similarity(scaled)))
         return self._solvable(values[:, fit.group.place(HUBBLE)][:, 0], slack)
 
     def expected_errors(self, points: Array) -> Array:
         """Shape (groups, points), in units of the tolerance over the margin."""
-        return self.margin * np.array([f.expected_error(f.similarity(points)) for f in self.fits])
+        return self.margin * np.array([fit.expected_error(points) for fit in self.fits])
 
     def serves(self, points: Array) -> Array:
         """Which of many admissible points lie in the region."""
@@ -158,11 +177,11 @@ class Surrogate:
 
     def to_arrays(self) -> dict[str, Array]:
         """Everything but the `Space` and the tolerance, which whoever loads it knows."""
-        arrays = {f"template/{n}": v for n, v in self.fits[0].group.template.items()}
+        arrays = {f"template/{n}": v for n, v in self.template.items()}
         arrays |= {n: np.asarray(getattr(self, n)) for n in _REGION}
-        arrays["ns_range"] = np.array(self.space.ns_range)
         for i, fit in enumerate(self.fits):
-            parts = vars(fit.scaling) | vars(fit.process) | {"roughness": fit.roughness}
+            parts = dataclasses.asdict(fit.scaling) | dataclasses.asdict(fit.process)
+            parts["roughness"] = fit.roughness
             arrays |= {f"{i}/{name}": value for name, value in parts.items()}
         return arrays
 
@@ -173,11 +192,10 @@ class Surrogate:
         def part(kind: Any, i: int) -> Any:
             return kind(*(arrays[f"{i}/{field.name}"] for field in dataclasses.fields(kind)))
 
-        space = dataclasses.replace(space, ns_range=tuple(arrays["ns_range"]))
         template = {n.partition("/")[2]: v for n, v in arrays.items() if n.startswith("template/")}
         fits = tuple(
             GroupFit(group, part(Scaling, i), part(Process, i), arrays[f"{i}/roughness"])
             for i, group in enumerate(groups(space, template, tolerance))
         )
-        limits, succeeded, failed, margin = (arrays[name] for name in _REGION)
-        return cls(space, fits, limits, succeeded, failed, float(margin))
+        limits, succeeded, failed, margin, coverage = (arrays[name] for name in _REGION)
+        return cls(space, fits, limits, succeeded, failed, float(margin), float(coverage))

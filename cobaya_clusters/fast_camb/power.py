@@ -14,13 +14,14 @@ from scipy.interpolate import CubicSpline
 
 from ..aliases import Array
 from .products import AMPLITUDE, Group, Scaling
-from .space import Inputs, Products
+from .space import Inputs, Products, Stage
 
 _PIVOT = 0.05  # 1/Mpc
 _TYPICAL_HORIZON = 150.0  # Mpc
 _ENVELOPE_WIDTH = 0.5  # in ln k
 _LAST_STEP = 0.22  # in ln k, as CAMB's: those who extrapolate take their slope from it
 _POINTWISE = 10  # the allowance of P(k) itself, in units of that of sigma(R)
+_BOOST = 3  # that of the nonlinear boost, likewise
 _FLOOR = 1e-4  # of the envelope, so that P has a logarithm
 
 
@@ -47,14 +48,8 @@ def _rough_shape(k: Array, inputs: Inputs) -> Array:
     return (k / inputs.get("pivot_scalar", _PIVOT)) ** inputs["ns"] * transfer**2 * suppression
 
 
-class Power(Group):
-    """P(z, k), held so that sigma(R, z) is good to the tolerance for R from 2/k_max to 50 Mpc.
-
-    Above k = 0.001/Mpc, P itself is good to ten times the tolerance, in rms over an e-fold in k.
-    """
-
-    def owns(self, name: str) -> bool:
-        return name.startswith("power/")
+class _OnWavenumbers(Group):
+    """Tables of shape (z, k), stacked by rows."""
 
     @cached_property
     def _grid(self) -> tuple[Array, Array]:
@@ -93,15 +88,28 @@ class Power(Group):
         ln_k, following = self._grid
         return ln_k - following * max(-1, min(1, log(_sound_horizon(inputs) / _TYPICAL_HORIZON)))
 
+    def _resampled(self, products: Products, inputs: Inputs, divisor: Array | float) -> Array:
+        ln_k = np.log(products["k"])
+        tables = np.concatenate([products[name] for name in self.names]) / divisor
+        return CubicSpline(ln_k, tables, axis=1)(np.clip(self._ln_k(inputs), *ln_k[[0, -1]]))
+
+
+class Power(_OnWavenumbers):
+    """P(z, k), held so that sigma(R, z) is good to the tolerance for R from 2/k_max to 50 Mpc.
+
+    Above k = 0.001/Mpc, P itself is good to ten times the tolerance, in rms over an e-fold in k.
+    """
+
+    def owns(self, name: str) -> bool:
+        return name.startswith("power/")
+
     def _tables(self, values: Array) -> Array:
         """The envelope and the wiggles, each of shape (spectra and redshifts, k)."""
         return values.reshape(2, -1, len(self._grid[0]))
 
     def values(self, products: Products, inputs: Inputs, known: Products) -> Array:
-        k = products["k"]
-        power = np.concatenate([products[name] for name in self.names])
-        spline = CubicSpline(np.log(k), power / _rough_shape(k, inputs) / known[AMPLITUDE], axis=1)
-        ratio = spline(np.clip(self._ln_k(inputs), *np.log(k[[0, -1]])))
+        shape = known[AMPLITUDE] * _rough_shape(products["k"], inputs)
+        ratio = self._resampled(products, inputs, shape)
         envelope = ratio @ self._smoothing
         return np.concatenate([envelope, ratio / envelope]).ravel()
 
@@ -131,3 +139,33 @@ class Power(Group):
         of_sigma = abs(difference @ window / ((envelope * wiggles) @ window)).max() / 2
         of_power = np.sqrt(((k > 1e-3) * difference / envelope) ** 2 @ self._smoothing).max()
         return max(of_sigma, of_power / _POINTWISE) / self.tolerance
+
+
+class Boost(_OnWavenumbers):
+    """The nonlinear spectrum over the linear one, good to three tolerances over each e-fold in k.
+
+    Only this ratio is learnt in the amplitude and the tilt; the linear spectrum has them exactly.
+    """
+
+    stage = Stage.NONLINEAR
+
+    def owns(self, name: str) -> bool:
+        return name.startswith("boost/")
+
+    def values(self, products: Products, inputs: Inputs, known: Products) -> Array:
+        return self._resampled(products, inputs, 1.0).ravel()
+
+    def restore(self, values: Array, inputs: Inputs, known: Products) -> Products:
+        boost = values.reshape(-1, len(self._grid[0]))
+        return {name: boost[rows] for name, rows in self._rows.items()}
+
+    def scaling(self, values: Array) -> Scaling:
+        unit = np.full(values.shape[1], self.tolerance * _BOOST)
+        return Scaling.of(values, np.ones(len(unit), dtype=bool), unit)
+
+    def fittable(self, values: Array) -> bool:
+        return bool((values > 0).all())
+
+    def error(self, got: Array, want: Array, inputs: Inputs, scaling: Scaling) -> float:
+        squares = (got / want - 1).reshape(-1, len(self._grid[0])) ** 2
+        return float(np.sqrt(squares @ self._smoothing).max()) / (self.tolerance * _BOOST)

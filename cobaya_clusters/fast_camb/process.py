@@ -4,6 +4,7 @@ Equations are those of Rasmussen & Williams (2006), Gaussian Processes for Machi
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack
@@ -14,8 +15,6 @@ from ..aliases import Array
 
 # The smallest noise variance, relative to the kernel's, that keeps a Cholesky factor sound.
 _LEAST_NOISE = 1e-13
-# Principal components are dropped while the rms error that this causes in any run is below this.
-_NEGLIGIBLE = 0.01
 
 
 def _kernel(first: Array, second: Array) -> Array:
@@ -71,14 +70,19 @@ class Process:
     settings: Array  # as in `_negative_evidence`; seeds the next fit
 
     @classmethod
-    def fit(cls, x: Array, y: Array, start: Array | None = None) -> "Process":
-        """Fit outputs `y` (runs, outputs) at coordinates `x` (runs, coordinates)."""
-        centre, spread = x.mean(axis=0), x.std(axis=0) + 1e-30
+    def fit(
+        cls, x: Array, y: Array, start: Array | None = None, negligible: float = 0.01
+    ) -> "Process":
+        """Fit outputs `y` (runs, outputs) at coordinates `x` (runs, coordinates).
+
+        Principal components are dropped while the rms error in any run stays `negligible`.
+        """
+        centre, spread = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1.0)
         x, mean = (x - centre) / spread, y.mean(axis=0)
         scores, sizes, components = np.linalg.svd(y - mean, full_matrices=False)
         scores = scores * sizes
         remainder = np.cumsum(scores[:, ::-1] ** 2, axis=1).max(axis=0) / y.shape[1]
-        kept = max(1, np.count_nonzero(remainder > _NEGLIGIBLE**2))
+        kept = max(1, np.count_nonzero(remainder > negligible**2))
         scores = scores[:, :kept]
         # Coordinates may be nearly redundant, and the trend must not exploit that.
         trend = np.linalg.lstsq(_with_constant(x), scores, rcond=1e-4)[0]
@@ -121,21 +125,24 @@ class Process:
         return scores @ self.components + self.mean
 
     def _whiten(self, similarity: Array) -> Array:
-        if len(similarity) == 1:  # a chain's step: the triangular product reads half the matrix
-            return blas.dtrmv(self.whitening, similarity[0], lower=True)[None]
+        if similarity.ndim == 1:  # a chain's step: the triangular product reads half the matrix
+            return blas.dtrmv(self.whitening, similarity, lower=True)
         return similarity @ self.whitening.T
+
+    @cached_property
+    def noise(self) -> float:
+        return float(np.exp(self.settings[-1]))
 
     def variance(self, similarity: Array) -> Array:
         """Eq. 2.26 with the noise: small among the training points, 1 far from them."""
         whitened = self._whiten(similarity)
-        explained = np.einsum("ij,ij->i", whitened, whitened)
-        return np.maximum(1 - explained, 0) + np.exp(self.settings[-1])
+        return abs(1 - np.vecdot(whitened, whitened)) + self.noise
 
     def left_out(self) -> tuple[Array, Array]:
         """Eq. 5.12: each run's predicted outputs and their variance, had it been left out."""
         variance = 1 / np.sum(self.whitening**2, axis=0)
         fitted = self.predict(self.nodes, self.similarity(self.nodes))
-        excess = self.weights * (variance - np.exp(self.settings[-1]))[:, None]
+        excess = self.weights * (variance - self.noise)[:, None]
         return fitted - excess @ self.components, variance
 
     def most_informative(self, scaled: Array, importance: Array, count: int) -> list[int]:
@@ -151,5 +158,5 @@ class Process:
             chosen.append(best)
             covariance = _kernel(scaled, scaled[[best]])[:, 0] - whitened @ whitened[best]
             updates[:, step] = (covariance - updates @ updates[best]) / np.sqrt(variance[best])
-            variance = np.maximum(variance - updates[:, step] ** 2, np.exp(self.settings[-1]))
+            variance = np.maximum(variance - updates[:, step] ** 2, self.noise)
         return chosen

@@ -4,17 +4,19 @@ A product's name starts with its kind:
 
     background/  functions of redshift           derived/  single numbers
     sigma/       proportional to sqrt(As)        cl/       CMB spectra, (multipoles, spectra)
-    power/       P(z, k) on the wavenumbers "k"  fixed/    the same at every point
+    power/       P(z, k) on the wavenumbers "k"  boost/    nonlinear over linear P(z, k)
+    fixed/       the same at every point
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from ..aliases import Array
-from .space import Inputs, Products, Space
+from .space import Inputs, Products, Space, Stage
 
 AMPLITUDE, HUBBLE, SIGMA8 = "derived/As", "derived/H0", "sigma/sigma8"
 # Likelihoods use these as they use distances, so they are held as tightly.
@@ -57,6 +59,7 @@ class Group(ABC):
     space: Space
     template: Products  # any run's products, for their names and shapes
     tolerance: float
+    stage: ClassVar[Stage] = Stage.TRANSFER
 
     @abstractmethod
     def owns(self, name: str) -> bool: ...
@@ -71,9 +74,10 @@ class Group(ABC):
     def scaling(self, values: Array) -> Scaling:
         """Choose the scaling from the training values, of shape (runs, values)."""
 
-    def training_values(self, run: list[Products], inputs: Inputs) -> Array:
-        """What is fitted. A run is the products at its point, then at each of `space.tilts`."""
-        return self.values(run[0], inputs, run[0])
+    def coordinates(self, points: Array) -> Array:
+        """Those of the space that these products depend on: (points, coordinates)."""
+        every = self.space.coordinates(self.space.inputs(points))
+        return every[:, : every.shape[1] - self.space.unused(self.stage)]
 
     def fittable(self, values: Array) -> bool:
         return bool(np.isfinite(values).all())
@@ -144,7 +148,7 @@ class Background(Group):
     def restore(self, values: Array, inputs: Inputs, known: Products) -> Products:
         products = self._split(values)
         for name, factor in self._factors(products, inputs).items():
-            products[name] = np.maximum(products[name] * factor, 0.0)
+            products[name] = abs(products[name] * factor)  # the neutrinos' may be nearly zero
         if "H0" in inputs:
             products[HUBBLE] = np.array(inputs["H0"], dtype=float)
         return products
@@ -161,24 +165,19 @@ class Background(Group):
 class Sigmas(Group):
     """sigma8 and its kin at unit As. They also give As, where sigma8 is the input."""
 
+    stage = Stage.INTEGRAL
+
     def owns(self, name: str) -> bool:
         return name.startswith("sigma/")
 
     def values(self, products: Products, inputs: Inputs, known: Products) -> Array:
-        return np.tile(self._join(products), self._copies) / np.sqrt(known[AMPLITUDE])
-
-    def training_values(self, run: list[Products], inputs: Inputs) -> Array:
-        tilted = run[1:] or run
-        return np.concatenate([self._join(each) / np.sqrt(each[AMPLITUDE]) for each in tilted])
+        return self._join(products) / np.sqrt(known[AMPLITUDE])
 
     def restore(self, values: Array, inputs: Inputs, known: Products) -> Products:
-        if self._copies > 1:
-            weights = self.space.tilt_weights(inputs["ns"])
-            values = np.exp(weights @ np.log(values.reshape(self._copies, -1)))
         amplitude = known[AMPLITUDE]
         if "sigma8" in inputs:
-            amplitude = np.array((inputs["sigma8"] / self._split(values)[SIGMA8]) ** 2)
-        return self._split(values * np.sqrt(amplitude)) | {AMPLITUDE: amplitude}
+            amplitude = np.array((inputs["sigma8"] / values[self.place(SIGMA8)].item()) ** 2)
+        return self._split(values * float(amplitude) ** 0.5) | {AMPLITUDE: amplitude}
 
     def scaling(self, values: Array) -> Scaling:
         # CAMB's own integral for sigma8 jumps by up to 1.5e-3 where its k grid gains a point.
@@ -190,10 +189,6 @@ class Sigmas(Group):
     def fittable(self, values: Array) -> bool:
         return bool((values > 0).all())
 
-    @property
-    def _copies(self) -> int:
-        return len(self.space.tilts) or 1
-
 
 class Spectra(Group):
     """CMB spectra, good to three times the tolerance in rms over 50 multipoles above l = 1000.
@@ -202,6 +197,7 @@ class Spectra(Group):
     CAMB itself computes less precisely, have five times as much.
     """
 
+    stage = Stage.NONLINEAR  # through lensing
     # For each column of CAMB's tables: its allowance, and the two auto-spectra of a cross-spectrum.
     _CMB = ((1, None), (1, None), (5, None), (1, (0, 1)))  # TT, EE, BB, TE
     _LENSING = ((5, None), (50, None), (50, None))  # PP, PT, PE

@@ -1,14 +1,18 @@
-"""Where a sampler will ask for cosmologies: around a peak, and as far as its proposals reach."""
+"""Where a sampler will ask for cosmologies: over the priors, and as far as its proposals reach."""
 
-from collections.abc import Callable
-from itertools import combinations
+import zlib
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from cobaya.model import Model
 
 from ..aliases import Array
+from .space import Packing, Space
+from .training import TrainingError
 
-_STEP = 0.7  # of finite differences, in standard deviations: tabulated likelihoods are not smooth
-_ITERATIONS = 15
+CLOUD = 4000  # points
 
 
 def with_proposals(samples: Array, covariance: Array, rng: np.random.Generator) -> Array:
@@ -43,40 +47,89 @@ def tempered_weights(log_weights: Array, effective_size: float) -> Array:
     return weights / weights.sum()
 
 
-def find_peak(
-    log_density: Callable[[Array], float], start: Array, covariance: Array
-) -> tuple[Array, Array]:
-    """The peak of a density and the covariance of the Gaussian that fits it there, both roughly.
+def prior_draws(model: Model, count: int) -> Array:
+    """From the one-dimensional priors; each parameter's draws depend only on its own name."""
+    columns = [
+        pdf.ppf(np.random.default_rng(zlib.crc32(name.encode())).random(count))
+        for name, pdf in zip(model.prior.params, model.prior.pdf, strict=True)
+    ]
+    return np.reshape(columns, (-1, count)).T
 
-    Newton's method in coordinates whitened by the last covariance. Steps in later parameters
-    leave earlier ones unchanged, so put those that are slow to evaluate first.
-    """
-    peak, height = start, log_density(start)
-    for _ in range(_ITERATIONS):
-        root = np.linalg.cholesky(covariance)
-        steps = _STEP * root.T
-        ahead, behind = (
-            np.array([log_density(peak + sign * step) - height for step in steps])
-            for sign in (1, -1)
-        )
-        # Beside a wall of zero density, assume the curvature that is expected.
-        with np.errstate(invalid="ignore"):
-            ahead = np.where(np.isfinite(ahead), ahead, -(_STEP**2) - behind)
-            behind = np.where(np.isfinite(behind), behind, -(_STEP**2) - ahead)
-            ahead, behind = (np.where(np.isfinite(x), x, -2.0) for x in (ahead, behind))
-        curvature = -np.diag(ahead + behind)
-        for i, j in combinations(range(len(peak)), 2):
-            mixed = ahead[i] + ahead[j] + height - log_density(peak + steps[i] + steps[j])
-            curvature[i, j] = curvature[j, i] = mixed if np.isfinite(mixed) else 0.0
-        sharpness, axes = np.linalg.eigh(curvature / _STEP**2)
-        sharpness = np.maximum(abs(sharpness), 0.2)  # widths grow gradually, even at a saddle
-        inverse = axes / sharpness @ axes.T
-        newton = root @ inverse @ (ahead - behind) / (2 * _STEP)
-        covariance = root @ inverse @ root.T
-        trials = peak + np.array([0, 0.03, 0.1, 0.3, 0.6, 1, 2])[:, None] * newton
-        heights = np.nan_to_num([log_density(trial) for trial in trials], nan=-np.inf)
-        gain = heights.max() - height
-        peak, height = trials[heights.argmax()], heights.max()
-        if gain < 0.3 and sharpness.min() > 0.3 and sharpness.max() < 4:
-            break
-    return peak, covariance
+
+class PriorRegion:
+    """Maps a model's sampled parameters, a sample, to a point of `space`."""
+
+    def __init__(self, model: Model, packing: Packing, space: Space) -> None:
+        self.model, self.packing, self.space = model, packing, space
+        self.names = list(model.prior.params)
+        self.cosmological = self.behind(packing.shapes)
+        self._external = [
+            prior
+            for prior in model.prior.external.values()
+            if set(self.behind(prior.params)) & set(self.cosmological)
+        ]
+
+    def behind(self, inputs: Iterable[str]) -> list[int]:
+        """Indices of the sampled parameters that `inputs` depend on, sorted by name."""
+        dependencies = self.model.parameterization.input_dependencies
+        names = set(inputs).union(*(dependencies.get(name, ()) for name in inputs))
+        return [self.names.index(name) for name in sorted(names.intersection(self.names))]
+
+    def point(self, sample: Array) -> Array:
+        return self.packing.point(self.model.parameterization.to_input(sample))
+
+    def _evaluate(self, samples: Array) -> tuple[Array, Array]:
+        """Points, and the log of the external priors on the cosmology; -inf if not allowed."""
+        low, high = self.model.prior.bounds().T
+        points = np.full((len(samples), len(self.space.varied)), np.nan)
+        log_priors = np.full(len(samples), -np.inf)
+        for i in np.flatnonzero(((samples >= low) & (samples <= high)).all(axis=1)).tolist():
+            values = self.model.parameterization.to_input(samples[i])
+            points[i] = self.packing.point(values)
+            log_priors[i] = sum(
+                prior.logp(**{name: values[name] for name in prior.params})
+                for prior in self._external
+            )
+        allowed = np.isfinite(points).all(axis=1) & self.space.admissible(self.space.inputs(points))
+        return points, np.where(allowed & np.isfinite(log_priors), log_priors, -np.inf)
+
+    def spread(self, samples: Array, covariance: Array, seed: int) -> Array:
+        """A cloud: the distinct allowed points that a sampler at `samples` would try.
+
+        `covariance` is that of the cosmological parameters.
+        """
+        rng, found = np.random.default_rng(2 * seed + 1), []
+        for _ in range(4):
+            moved = samples[rng.integers(len(samples), size=CLOUD)]
+            moved[:, self.cosmological] = with_proposals(
+                moved[:, self.cosmological], covariance, rng
+            )
+            points, log_priors = self._evaluate(moved)
+            found.append(points[np.isfinite(log_priors)])
+            if sum(map(len, found)) > 0.6 * CLOUD:
+                break
+        cloud = np.concatenate(found)
+        if len(cloud) < 200:
+            raise TrainingError("too little of the prior is physical")
+        return cloud[np.sort(np.unique(cloud, axis=0, return_index=True)[1])]
+
+    def fingerprint(self) -> Any:
+        """Tells regions apart. A clash would cost only speed, since a fit knows its own region."""
+        points, log_priors = self._evaluate(prior_draws(self.model, 64))
+        return [f"{value:.9g}" for value in np.append(points, log_priors)]
+
+    @cached_property
+    def _samples(self) -> Array:
+        """Draws from the whole prior on the cosmology, external functions included."""
+        samples = prior_draws(self.model, CLOUD)
+        log_priors = self._evaluate(samples)[1]
+        if not np.isfinite(log_priors).any():
+            raise TrainingError("too little of the prior is physical")
+        if not self._external:
+            return samples[np.isfinite(log_priors)]
+        weights = tempered_weights(log_priors, 300)
+        return np.random.default_rng(0).choice(samples, CLOUD, p=weights)
+
+    def cloud(self, seed: int) -> Array:
+        covariance = np.atleast_2d(np.cov(self._samples[:, self.cosmological].T))
+        return self.spread(self._samples, covariance, seed)

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -13,14 +14,15 @@ from .process import smooth_settings
 from .products import Group
 from .space import Products, Space
 
-#: Runs CAMB at each point and at the given tilts; a failed run is an empty list.
-Runner = Callable[[Array, Array], list[list[Products]]]
-#: A further test of a fit, which may add runs to the learner. It returns whether the fit passed.
-Trial = Callable[[Surrogate], bool]
+#: Runs CAMB at each point; None where it fails.
+Runner = Callable[[Array], list[Products | None]]
+#: A further test of a fit, which may make runs. It returns whether the fit passed.
+Trial = Callable[[Surrogate, Runner], bool]
 
 _CHECKS = 24  # runs in each check: half at random, half where the fit is least sure
 _FIRST_MARGIN = 1.5
 _PATIENCE = 4  # rounds without progress, or failed checks past the budget, before giving up
+_TRIALS = 5  # failed ones, before giving up
 
 _log = logging.getLogger("fastcamb")
 
@@ -42,6 +44,8 @@ class Learner:
     tolerance: float
     max_runs: int
     goal: float  # the share of a cloud to cover
+    dimensions: int  # the number of parameters that take runs to learn
+    runs: int = 0  # that succeeded
     checked_error: float = np.nan  # the worst in the last check, in units of the tolerance
     _groups: list[Group] = field(default_factory=list)
     _points: list[Array] = field(default_factory=list)
@@ -50,30 +54,28 @@ class Learner:
     _extremes: list[Array] = field(default_factory=list)  # of the clouds so far
     _last: Surrogate | None = None
     _margin: float = _FIRST_MARGIN
-
-    @property
-    def runs(self) -> int:
-        return len(self._points)
+    _negligible: float = 0.01  # the error, in tolerances, of leaving out principal components
 
     def add(self, points: Array) -> list[Products | None]:
         """Run CAMB at `points`, keep the results for the next fit, and return them."""
         results: list[Products | None] = []
-        for point, run in zip(points, self.run(points, self.space.tilts), strict=True):
+        for point, run in zip(points, self.run(points), strict=True):
             values = self._encode(run, point) if run else None
             if values is None:
                 self._failed.append(point)
             else:
+                self.runs += 1
                 self._points.append(point)
                 self._values.append(values)
-            results.append(None if values is None else run[0])
+            results.append(None if values is None else run)
         return results
 
-    def _encode(self, run: list[Products], point: Array) -> list[Array] | None:
-        if not all(np.isfinite(value).all() for products in run for value in products.values()):
+    def _encode(self, run: Products, point: Array) -> list[Array] | None:
+        if not all(np.isfinite(value).all() for value in run.values()):
             return None
-        self._groups = self._groups or groups(self.space, run[0], self.tolerance)
+        self._groups = self._groups or groups(self.space, run, self.tolerance)
         with np.errstate(all="ignore"):
-            values = [g.training_values(run, self.space.inputs(point)) for g in self._groups]
+            values = [g.values(run, self.space.inputs(point), run) for g in self._groups]
         return (
             values
             if all(g.fittable(v) for g, v in zip(self._groups, values, strict=True))
@@ -82,27 +84,38 @@ class Learner:
 
     def seed(self, cloud: Array) -> None:
         """Make enough runs for a first fit."""
-        wanted = 8 + 6 * len(self.space.learnt) if self.space.learnt else 8
-        while self.runs < wanted:
-            tried = self.runs + len(self._failed)
+        wanted = 8 + 6 * self.dimensions
+        tried = 0
+        while (needed := wanted - len(self._points)) > 0:
             if tried >= min(len(cloud), 10 * wanted):
                 raise TrainingError(
                     "CAMB fails, or gives spectra that are not positive, nearly everywhere"
                 )
-            self.add(cloud[tried : tried + wanted - self.runs])
+            self.add(cloud[tried : tried + needed])
+            tried += needed
+
+    def move_to(self, cloud: Array) -> None:
+        """Drop the runs that lie far from `cloud`, which would only blunt a fit there."""
+        low, high = cloud.min(axis=0), cloud.max(axis=0)
+        near = (abs(np.array(self._points) - (low + high) / 2) <= 0.75 * (high - low)).all(axis=1)
+        self._points = list(compress(self._points, near))
+        self._values = list(compress(self._values, near))
+        self._extremes, self._last = [], None
+        self.seed(cloud)
 
     def _fit_group(self, index: int, points: Array, cloud: Array) -> GroupFit:
         def shortfall(fit: GroupFit) -> float:
-            return float(np.mean(self._margin * fit.expected_error(fit.similarity(cloud)) > 0.8))
+            return float(np.mean(self._margin * fit.expected_error(cloud[:1000]) > 0.8))
 
         group, values = self._groups[index], np.array([each[index] for each in self._values])
         start = self._last.fits[index].process.settings if self._last else None
-        fit = GroupFit.fit(group, points, values, start)
+        fit = GroupFit.fit(group, points, values, start, self._negligible)
         if start is None or (missed := shortfall(fit)) < 0.1:
             return fit
         # From a small noise the search never finds a large one, and follows the jitter of CAMB's
         # sigma8 with short length scales.
-        noisy = GroupFit.fit(group, points, values, smooth_settings(len(start) - 1, 1e-5))
+        start = smooth_settings(len(start) - 1, 1e-5)
+        noisy = GroupFit.fit(group, points, values, start, self._negligible)
         return noisy if shortfall(noisy) < missed else fit
 
     def fit(self, cloud: Array) -> Surrogate:
@@ -113,8 +126,9 @@ class Learner:
         low, high = np.min(self._extremes, axis=0), np.max(self._extremes, axis=0)
         padding = 0.1 * (high - low)  # a finite cloud stops short of a prior's edge or a tail's end
         limits = np.array([low - padding, high + padding])
+        learnt = self.space.learnt(max(group.stage for group in self._groups))
         for i, name in enumerate(self.space.varied):
-            if name in ("As", "sigma8") and name not in self.space.learnt:
+            if name in ("As", "sigma8") and name not in learnt:
                 limits[:, i] = 0, np.inf
         failed = np.reshape(self._failed, (-1, points.shape[1]))
         surrogate = Surrogate(self.space, fits, limits, points, failed, self._margin)
@@ -142,8 +156,8 @@ class Learner:
         doubt = np.linalg.norm(errors, axis=0)
         reach = 3 * max(1, np.quantile(doubt, 0.97))
         worth = np.minimum(doubt, reach**1.5 / np.sqrt(doubt + 1e-30)) ** 2
-        importance = worth / fit.process.variance(fit.similarity(cloud))
-        scaled = fit.process.scaled(self.space.coordinates(self.space.inputs(cloud)))
+        scaled = fit.scaled(cloud)
+        importance = worth / fit.process.variance(fit.process.similarity(scaled))
         chosen = fit.process.most_informative(scaled, importance, size - len(probes))
         self.add(cloud[list(dict.fromkeys(chosen + probes))])
 
@@ -162,38 +176,46 @@ class Learner:
         _log.debug("Errors of the check, in tolerances: %s", np.round(errors, 2))
         return self.checked_error <= 1
 
-    def finish(
-        self, clouds: Callable[[int], Array], trial: Trial = lambda _: True
-    ) -> tuple[Surrogate, float]:
+    def finish(self, clouds: Callable[[int], Array], trial: Trial = lambda *_: True) -> Surrogate:
         """Add runs until a fit covers the clouds, or all it can of them, and passes its checks.
 
         `clouds` makes one from a seed. Each round takes a fresh one, because a fit is bound to
         cover the outliers that it was trained on.
 
-        Returns that fit, which has seen none of the runs that checked it, and the share it covers.
+        Returns that fit, which has seen none of the runs that checked it.
         """
         missed: list[float] = []
-        best: tuple[Surrogate, float] | None = None  # more runs can make a worse fit
-        last_chances = _PATIENCE
-        while last_chances:
+        best: Surrogate | None = None  # more runs can make a worse fit
+        last_chances, trials = _PATIENCE, _TRIALS
+        while last_chances and trials:
             cloud = clouds(self.runs + len(self._failed))
             surrogate = self.fit(cloud)
             possible = cloud[surrogate.solvable(cloud)]
             coverage = float(surrogate.serves(possible).mean()) if len(possible) else 0.0
             _log.info("%d CAMB runs cover %.2f%% of the region.", self.runs, 100 * coverage)
-            if best is None or coverage > self.goal or coverage > best[1]:
-                best = surrogate, coverage
+            if best is None or coverage > self.goal or coverage > best.coverage:
+                best = dataclasses.replace(surrogate, coverage=coverage)
             missed.append(1 - coverage)
             earlier, lately = missed[:-_PATIENCE], missed[-_PATIENCE:]
             stalled = len(earlier) > _PATIENCE and min(lately) > 0.9 * min(earlier)
+            # What is left of the last percent is often hopeless, and not worth a round.
+            stalled |= 0.01 > missed[-1] > 0.7 * min(missed[:-1], default=1)
             spent = stalled or self.runs + _CHECKS >= self.max_runs
             if coverage < self.goal and not spent:
                 self.improve(surrogate, cloud)
                 continue
-            if not self._passes(best[0], cloud):
+            if not self._passes(best, cloud):
                 self._margin *= 1.3
-            elif trial(best[0]):
+            elif trial(best, self.add):
                 return best
+            else:
+                trials -= 1
+                self._negligible /= 3
             best = None
             last_chances -= spent
+        if trials < _TRIALS:
+            raise TrainingError(
+                "no fit gives CAMB's chi2 within `chi2_tolerance`. If CAMB's own rounding is to "
+                "blame, raise its `AccuracyBoost`"
+            )
         raise TrainingError("the fit fails its checks against CAMB")

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from cobaya_clusters import InputError
 from cobaya_clusters.components.fast_camb import exact
+from cobaya_clusters.fast_camb.training import Learner
 from cobaya_clusters.tools.inputs import reference_point, with_plain_camb
 
 COLD = ("delta_nonu", "delta_nonu")
@@ -152,7 +153,7 @@ def test_what_it_cannot_fit_comes_from_camb(tmp_path, caplog):
 
 def test_a_bug_in_training_is_not_taken_for_zero_likelihood(tmp_path, monkeypatch):
     model = cobaya.get_model(background_input(tmp_path, train_after=0))
-    monkeypatch.setattr(model.theory[FAST], "_learn", lambda *_: 1 / 0)
+    monkeypatch.setattr(Learner, "fit", lambda *_: 1 / 0)
     with pytest.raises(LoggedError, match="ZeroDivisionError"):
         model.loglike([70, 0.3, 1])
 

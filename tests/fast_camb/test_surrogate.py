@@ -8,11 +8,11 @@ from cobaya_clusters.fast_camb import process
 from cobaya_clusters.fast_camb.cache import Cache, key
 from cobaya_clusters.fast_camb.fit import Surrogate
 from cobaya_clusters.fast_camb.process import Process
-from cobaya_clusters.fast_camb.region import find_peak, tempered_weights
+from cobaya_clusters.fast_camb.region import tempered_weights
 from cobaya_clusters.fast_camb.space import Space
 from cobaya_clusters.fast_camb.training import Learner, TrainingError
 
-SPACE = Space(("omk", "w"), {"H0": 70.0}, linear=True)
+SPACE = Space(("omk", "w"), {"H0": 70.0})
 
 
 def cloud(seed=0, size=3000):
@@ -24,12 +24,12 @@ def smooth(omk, w):
 
 
 def learner(function, max_runs=300):
-    def run(points, tilts):
+    def run(points):
         values = [function(*point) for point in points]
         products = [{"derived/H0": np.array(70.0), "derived/x": np.array(x)} for x in values]
-        return [[] if x is None else [each] for x, each in zip(values, products, strict=True)]
+        return [None if x is None else each for x, each in zip(values, products, strict=True)]
 
-    return Learner(SPACE, run, 1e-3, max_runs, 0.998)
+    return Learner(SPACE, run, 1e-3, max_runs, 0.998, 2)
 
 
 def trained(function, max_runs=300):
@@ -60,16 +60,16 @@ def test_left_out_errors_are_as_large_as_those_at_fresh_points():
 
 
 def test_a_smooth_function_is_covered_within_the_tolerance():
-    surrogate, coverage = trained(smooth)
+    surrogate = trained(smooth)
     errors = served_errors(surrogate, smooth)
-    assert coverage > 0.998 and len(errors) > 990 and errors.max() < 1e-3
+    assert surrogate.coverage > 0.998 and len(errors) > 990 and errors.max() < 1e-3
     assert surrogate(np.array([1.3, -2.0])) is None
 
 
 def test_the_fit_is_checked_on_runs_that_it_has_not_seen():
     training = learner(smooth)
     training.seed(cloud())
-    surrogate, _ = training.finish(cloud)
+    surrogate = training.finish(cloud)
     assert training.runs >= len(surrogate.succeeded) + 24
     assert 0 < training.checked_error <= 1
 
@@ -78,7 +78,7 @@ def test_a_rough_corner_is_left_to_camb():
     def rough(omk, w):
         return smooth(omk, w) * (1 + 0.004 * (omk > 0.8) * np.sin(1e3 * w))
 
-    errors = served_errors(trained(rough)[0], rough)
+    errors = served_errors(trained(rough), rough)
     assert 500 < len(errors) < 950
     assert np.mean(errors > 1e-3) < 0.005
 
@@ -91,9 +91,9 @@ def test_a_function_that_cannot_be_fitted_is_refused():
 
 
 def test_where_camb_fails_the_fit_does_not_answer():
-    surrogate, coverage = trained(lambda omk, w: smooth(omk, w) if omk < 0.5 else None)
+    surrogate = trained(lambda omk, w: smooth(omk, w) if omk < 0.5 else None)
     served = np.array([point for point in cloud(1) if surrogate(point) is not None])
-    assert 0.68 < coverage < 0.77
+    assert 0.68 < surrogate.coverage < 0.77
     assert np.mean(served[:, 0] > 0.5) < 0.01
 
 
@@ -109,12 +109,12 @@ def test_where_camb_fails_the_fit_does_not_answer():
     ],
 )
 def test_cambs_known_limits(fixed, allowed):
-    space = Space(("H0",), fixed, linear=True)
+    space = Space(("H0",), fixed)
     assert space.admissible(space.inputs(np.array([70.0]))) == allowed
 
 
 def test_a_stored_fit_gives_the_same_numbers(tmp_path):
-    surrogate, cache = trained(smooth)[0], Cache(tmp_path)
+    surrogate, cache = trained(smooth), Cache(tmp_path)
     cache.save("fit", surrogate.to_arrays())
     again = Surrogate.from_arrays(cache.load("fit"), SPACE, 1e-3)
     for point in cloud(2, 5):
@@ -157,20 +157,6 @@ def test_keys_see_every_digit_and_a_files_contents(tmp_path):
     before = key(file)
     file.write_text("2")
     assert key(file) != before
-
-
-def test_a_narrow_correlated_peak_is_found_from_far_away():
-    rng = np.random.default_rng(3)
-    root = np.tril(rng.normal(size=(6, 6)), -1) + np.eye(6)
-    root *= np.geomspace(1e-4, 1, 6)[:, None]
-    centre = root @ (20 * rng.normal(size=6))
-
-    def log_density(x):
-        return -0.5 * np.sum(np.linalg.solve(root, x - centre) ** 2) if x[5] > -1e3 else -np.inf
-
-    peak, covariance = find_peak(log_density, np.zeros(6), 0.01 * np.eye(6))
-    assert log_density(peak) > -1e-3
-    assert covariance == pytest.approx(root @ root.T, rel=1e-3)
 
 
 def test_tempering_leaves_enough_samples_and_respects_a_hard_cut():
