@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 
 from ..aliases import Array, Values
 from ..errors import InputError
-from ..numerics.interpolation import cubic_stencil, cubic_weights
+from ..numerics.interpolation import cubic_stencil, cubic_weights, spline
 from .distances import SPEED_OF_LIGHT, Distances
 from .redshifts import interpolate
-from .spectra import LN_K, LN_K_STEP
+from .spectra import LN_K, LN_K_NODES, LN_K_STEP
 
 CRITICAL_DENSITY_OVER_H2 = 2.77536627e11  # Msun/Mpc^3
 
+_MIDDLE, _HALF_SPAN = math.log(0.1), math.log(1e4) + 1e-9  # of ln k
 _LN_R_STEP = 0.125
 _LN_R = np.arange(math.log(0.04), math.log(400), _LN_R_STEP)
 _GROWTH_RADIUS = int(np.searchsorted(_LN_R, math.log(30)))  # the scale of sample variance
@@ -23,12 +24,18 @@ _GROWTH_RADIUS = int(np.searchsorted(_LN_R, math.log(30)))  # the scale of sampl
 
 @cache
 def _top_hat_kernels() -> Array:
-    """The (k, 2 R) matrix that takes P(k) to sigma^2(R) and to dsigma^2/dln R / 6."""
+    """The (k, 2 R) matrix that takes P at `LN_K_NODES` to sigma^2(R) and to dsigma^2/dln R / 6."""
     k = np.exp(LN_K)[:, None]
     x = k * np.exp(_LN_R)
     window = np.where(x < 0.01, 1 - x**2 / 10, 3 * (np.sin(x) - x * np.cos(x)) / x**3)
     measure = k**3 * LN_K_STEP / (2 * np.pi**2)
-    return np.hstack([measure * window**2, measure * window * (np.sin(x) / x - window)])
+    kernels = np.hstack([measure * window**2, measure * window * (np.sin(x) / x - window)])
+
+    def trend(ln_k: Array) -> Array:
+        """A typical spectrum, the ratio to which is smooth."""
+        return np.exp(ln_k - 1.8 * np.log1p(np.exp(2 * ln_k) / 0.03**2))
+
+    return spline(LN_K_NODES, np.diag(1 / trend(LN_K_NODES)), LN_K) * trend(LN_K) @ kernels
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +84,10 @@ class LinearCosmology:
     @cached_property
     def _ln_background(self) -> Array:
         """ln H, and ln of both distances over ln(1 + z), which are smooth at z = 0."""
-        distances = np.stack([self.comoving_nodes, self.transverse_nodes], axis=-1)
-        distances[1:] /= np.log1p(self.z_nodes[1:, None])
-        distances[0] = SPEED_OF_LIGHT / self.hubble_nodes[0]
-        return np.log(np.column_stack([self.hubble_nodes, distances]))
+        table = np.array([self.hubble_nodes, self.comoving_nodes, self.transverse_nodes])
+        table[1:, 1:] /= np.log1p(self.z_nodes[1:])
+        table[1:, 0] = SPEED_OF_LIGHT / table[0, 0]
+        return np.log(table).T
 
     def background(self, z: ArrayLike) -> tuple[Array, Array, Array]:
         """H in km/s/Mpc, and the radial and transverse comoving distances."""
@@ -88,7 +95,7 @@ class LinearCosmology:
         return table[..., 0], table[..., 1] * scale, table[..., 2] * scale
 
     def hubble(self, z: ArrayLike) -> Array:
-        return self.background(z)[0]
+        return np.exp(self._interpolate(self._ln_background[:, 0], z))
 
     def comoving_distance(self, z: ArrayLike) -> Array:
         return self.background(z)[1]
@@ -103,7 +110,7 @@ class LinearCosmology:
 
     def omega_m(self, z: ArrayLike) -> Array:
         """All matter as a fraction of the critical density at z."""
-        return self.omega_m0 * np.add(1, z) ** 3 * (100 * self.h / self.hubble(z)) ** 2
+        return self.omega_m0 * (100 * self.h) ** 2 * np.add(1.0, z) ** 3 / self.hubble(z) ** 2
 
     def power(self, k: Array, z: ArrayLike) -> Array:
         """The linear cdm+baryon spectrum, (z, k); zero outside 1e-5 < k Mpc < 1e3."""
@@ -119,16 +126,18 @@ class LinearCosmology:
         return self._spectrum(self.ln_nonlinear_power, k, z)
 
     def _spectrum(self, table: Array, k: Array, z: ArrayLike) -> Array:
-        ln_k, rows = np.log(k), self._interpolate(table, np.atleast_1d(z))
-        return np.exp([np.interp(ln_k, LN_K, row, -np.inf, -np.inf) for row in rows])
+        ln_k, rows = np.log(k), self._interpolate(table, np.asarray(z).reshape(-1))
+        within = np.minimum(np.maximum(ln_k, LN_K[0]), LN_K[-1]).ravel()
+        power = np.exp(spline(LN_K_NODES, rows, within)).reshape(-1, *ln_k.shape)
+        return power * (np.abs(ln_k - _MIDDLE) < _HALF_SPAN)
 
     @cached_property
     def _sigma_table(self) -> Array:
         """ln sigma and dln sigma/dln M, (z, 2, R)."""
-        # BLAS is twice as fast with the large matrix first.
-        table = (_top_hat_kernels().T @ np.exp(self.ln_power).T).T.reshape(-1, 2, len(_LN_R))
-        table[:, 1] /= table[:, 0]
-        table[:, 0] = 0.5 * np.log(table[:, 0])
+        table = np.exp(self.ln_power).dot(_top_hat_kernels()).reshape(-1, 2, len(_LN_R))
+        variance = table[:, 0]
+        table[:, 1] /= variance
+        np.multiply(np.log(variance), 0.5, out=variance)
         return table
 
     def sigma_and_slope(self, z: Array, mass: Array) -> tuple[Array, Array]:
@@ -136,15 +145,17 @@ class LinearCosmology:
 
         The masses, in Msun, are the same at every redshift or have a row for each.
         """
-        ln_radius = np.log(mass * (3 / (4 * np.pi * self.rho_cb))) / 3
-        position = (ln_radius - _LN_R[0]) / _LN_R_STEP
+        lightest = 4 * math.pi / 3 * self.rho_cb * math.exp(3 * _LN_R[0])
+        position = np.log(mass / lightest) / (3 * _LN_R_STEP)
         table = self._interpolate(self._sigma_table.reshape(len(self.z_nodes), -1), z)
-        table = table.reshape(len(z), 2, -1)
         if mass.ndim == 1:
-            table = table @ cubic_weights(position, len(_LN_R)).T
+            in_radius = cubic_weights(position, len(_LN_R))
+            table = table.reshape(-1, len(_LN_R)).dot(in_radius.T).reshape(len(z), 2, -1)
         else:
             index, weights = cubic_stencil(position.ravel(), len(_LN_R))
-            near = np.take_along_axis(table, index.reshape(len(z), 1, -1), axis=2)
+            near = np.take_along_axis(
+                table.reshape(len(z), 2, -1), index.reshape(len(z), 1, -1), axis=2
+            )
             table = np.vecdot(near.reshape(len(z), 2, -1, 4), weights.reshape(len(z), 1, -1, 4))
         return np.exp(table[:, 0]), table[:, 1]
 

@@ -65,9 +65,7 @@ class HaloFits(Part):
 
     def with_values(self, peaks: Peaks) -> Peaks:
         """`peaks` as the fits receive them."""
-        cosmology = peaks.cosmology
-        values = {**cosmology.parameters, **self.sampled, "h": cosmology.h, "cosmology": cosmology}
-        return replace(peaks, values=values)
+        return replace(peaks, sampled=self.sampled) if self.sampled else peaks
 
     def dndlnM(self, peaks: Peaks) -> Array:
         return peaks.dndlnM(self.mass_function.multiplicity(peaks))

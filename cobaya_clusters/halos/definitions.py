@@ -40,7 +40,7 @@ class MassDefinition:
         """The overdensity relative to the mean density of all matter, shaped as Omega_m(z)."""
         omega = np.asarray(omega_m_z, dtype=float)
         if self.kind == "m":
-            return np.full_like(omega, self.delta)
+            return np.full(omega.shape, self.delta)
         if self.kind == "c":
             return self.delta / omega
         if self.kind == "vir":  # Bryan & Norman 1998, Eq. 6

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -95,6 +96,15 @@ def _tinker_parameters(table: Array, delta_mean: Array) -> Array:
     return table[:, left] + (table[:, left + 1] - table[:, left]) * (ln_delta - low) / (high - low)
 
 
+@lru_cache(maxsize=32)
+def _tinker08_at(z_bytes: bytes, delta_bytes: bytes) -> tuple[Array, Array, Array, Array]:
+    """A, a, b and c, each (z, 1). With a mean overdensity they are the same at every step."""
+    expansion, delta = 1 + np.frombuffer(z_bytes)[:, None], np.frombuffer(delta_bytes)[:, None]
+    amplitude, a, b, c = _tinker_parameters(Tinker08.TABLE, delta)
+    alpha = 10 ** -((0.75 / np.log10(delta / 75)) ** 1.2)
+    return amplitude * expansion**-0.14, a * expansion**-0.06, b / expansion**alpha, c
+
+
 def check_tinker(fit: str, definition: MassDefinition) -> None:
     """Tinker's simulations span 200-3200 times the mean density: about 1000c today."""
     definition.require_within(fit, mean=(170, 3200), critical=(170, 1000))
@@ -105,7 +115,7 @@ class Tinker08(MassFunction):
     """Tinker et al. 2008, Eq. 3 and 5-8, with Table 2."""
 
     simulations = Simulated(1e11, 1e15, 2.5)
-    _TABLE: ClassVar[Array] = np.array(
+    TABLE: ClassVar[Array] = np.array(
         [
             [0.186, 0.200, 0.212, 0.218, 0.248, 0.255, 0.260, 0.260, 0.260],  # A
             [1.47, 1.52, 1.56, 1.61, 1.87, 2.13, 2.30, 2.53, 2.66],  # a
@@ -118,24 +128,26 @@ class Tinker08(MassFunction):
         check_tinker("The mass function tinker08", definition)
 
     def multiplicity(self, peaks: Peaks) -> Array:
-        delta, expansion = peaks.delta_mean, 1 + peaks.z
-        amplitude, a, b, c = _tinker_parameters(self._TABLE, delta)
-        alpha = 10 ** -((0.75 / np.log10(delta / 75)) ** 1.2)
-        return _tinker_form(
-            peaks.sigma, amplitude * expansion**-0.14, a * expansion**-0.06, b / expansion**alpha, c
-        )
+        at = peaks.z.astype(float).tobytes(), peaks.delta_mean.tobytes()
+        return _tinker_form(peaks.sigma, *_tinker08_at(*at))
 
 
 def _tinker_form(sigma: Array, amplitude: Array, a: Array, b: Array, c: Array) -> Array:
     return amplitude * ((b / sigma) ** a + 1) * np.exp(-c / sigma**2)
 
 
-def tinker10_bias(nu: Array, delta_mean: Array) -> Array:
-    """Tinker et al. 2010, Eq. 6 with Table 2, for nu = 1.686 / sigma."""
-    y = np.log10(delta_mean)
+@lru_cache(maxsize=32)
+def _tinker10_bias_at(delta_bytes: bytes) -> tuple[Array, Array, Array]:
+    """A, a and C of Table 2, each (z, 1)."""
+    y = np.log10(np.frombuffer(delta_bytes)[:, None])
     cutoff = np.exp(-((4 / y) ** 4))
-    low_mass = (1 + 0.24 * y * cutoff) / (1 + (1.686 / nu) ** (0.44 * y - 0.88))
-    return 1 - low_mass + 0.183 * nu**1.5 + (0.019 + 0.107 * y + 0.19 * cutoff) * nu**2.4
+    return 1 + 0.24 * y * cutoff, 0.44 * y - 0.88, 0.019 + 0.107 * y + 0.19 * cutoff
+
+
+def tinker10_bias(nu: Array, delta_mean: Array) -> Array:
+    """Tinker et al. 2010, Eq. 6 with Table 2, for nu = 1.686 / sigma and overdensities (z, 1)."""
+    low, power, high = _tinker10_bias_at(np.asarray(delta_mean, float).tobytes())
+    return 1 - low / (1 + (1.686 / nu) ** power) + 0.183 * nu**1.5 + high * nu**2.4
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Peaks:
     omega_m: Array  #: Omega_m(z) of all matter, (Z, 1)
     definition: MassDefinition
     cosmology: LinearCosmology
-    values: Values = field(default_factory=dict)  #: of the parameters that the fits declare
+    sampled: Values = field(default_factory=dict)  #: the parameters that the fits declare
 
     @classmethod
     def of(
@@ -49,6 +49,12 @@ class Peaks:
     def dndlnM(self, multiplicity: Array) -> Array:
         """Halos per comoving Mpc^3 and unit ln M, from f(sigma)."""
         return multiplicity * self.slope * (-self.cosmology.rho_cb / self.mass)
+
+    @property
+    def values(self) -> Values:
+        """The fits' own parameters and their cosmological ones by name, "h" and "cosmology"."""
+        cosmology = self.cosmology
+        return {**cosmology.parameters, **self.sampled, "h": cosmology.h, "cosmology": cosmology}
 
     @property
     def delta_mean(self) -> Array:

@@ -2,7 +2,7 @@
 
 With unit normal modes x, a bin's rate is mean exp(a.x - a.a / 2), where a = response / mean. The
 integral over x is Laplace's, corrected by a quadrature along each redshift bin's own mode and by
-the leading terms that couple those modes.
+the leading terms that couple those modes. The correction falls as the counts rise.
 """
 
 import math
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import gammaln, roots_hermitenorm
 
 from ..aliases import Array
@@ -19,6 +20,18 @@ from .gaussian import identity
 _NODES, _WEIGHTS = roots_hermitenorm(10)
 _WEIGHTS /= _WEIGHTS.sum()
 _MAX_STEPS = 500
+_CONVERGED = 1e-8  # the sum of squares of the changes in ln(rate) that a further step would make
+# The correction to Laplace's integral is at most about 1 / 6 N for a redshift bin of N clusters.
+# It is left out where the data are so rich that it adds up to less than this.
+_NEGLIGIBLE = 5e-4
+
+
+def _solve(precision: Array, pull: Array) -> tuple[Array, Array]:
+    """precision^-1 pull, and the Cholesky factor, for one cell or a stack of them."""
+    if pull.ndim == 1:  # NumPy's wrappers take five times as long as such a small solution
+        factor, solution, _ = lapack.dposv(precision, pull)
+        return solution, factor
+    return np.linalg.solve(precision, pull[..., None])[..., 0], np.linalg.cholesky(precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,45 +50,60 @@ class PoissonCounts:
         return (self.z_bin[:, None] == np.unique(self.z_bin)).astype(float)
 
     @cached_property
-    def _first_guess(self) -> tuple[Array, Array]:
-        rate = self.observed + 0.1
-        return rate, np.log(rate)
+    def _first_guess(self) -> tuple[Array, Array, Array]:
+        """The counts, without the axis of cells if there is only one; and a rate with its ln."""
+        observed = self.observed[0] if len(self.observed) == 1 else self.observed
+        rate = observed + 0.1
+        return observed.astype(float), rate, np.log(rate)
+
+    @cached_property
+    def _nearly_normal(self) -> bool:
+        return float(np.sum(1 / (6 * self.observed @ self._in_z_bin + 1))) < _NEGLIGIBLE
 
     def _logp_at(self, ln_rate: Array, rate: Array) -> float:
-        return float(np.vdot(self.observed, ln_rate) - rate.sum()) - self._ln_factorials
+        return (
+            float(np.vdot(self.observed, ln_rate) - np.add.reduce(rate, None)) - self._ln_factorials
+        )
 
     def poisson_logp(self, mean: Array) -> float:
         rate = np.broadcast_to(mean, self.observed.shape)
         return self._logp_at(np.log(rate), rate)
 
     def compound_logp(self, mean: Array, response: Array) -> float:
-        loading = response / mean[:, None]
-        ln_median = np.log(mean) - 0.5 * np.vecdot(loading, loading)
+        """ln L for the mean of one cell, (bins,), and its `response` to each mode."""
+        loading = response.T / mean  # (modes, bins)
+        ln_median = np.log(mean) - 0.5 * np.vecdot(loading, loading, axis=0)
+        across, prior = loading.T, identity(len(loading))
 
-        def posterior_covariance(rate: Array) -> Array:
-            return np.linalg.inv((loading.T * rate[:, None]) @ loading + identity(len(loading.T)))
+        def newton(rate: Array, gradient: Array) -> tuple[Array, Array]:
+            if rate.ndim == 1:
+                return _solve((loading * rate).dot(across) + prior, gradient)
+            return _solve((loading * rate[:, None]) @ across + prior, gradient)
 
         # Newton's method, from the least-squares fit to the logarithm of the counts.
-        rate, ln_rate = self._first_guess
-        pull = (rate * (ln_rate - ln_median)) @ loading
-        modes = np.vecdot(posterior_covariance(rate), pull[:, None])
+        observed, rate, ln_rate = self._first_guess
+        modes, _ = newton(rate, (rate * (ln_rate - ln_median)).dot(across))
         for _ in range(_MAX_STEPS):
-            ln_rate = ln_median + modes @ loading.T
+            ln_rate = ln_median + modes.dot(loading)
             rate = np.exp(np.minimum(ln_rate, 100))
-            gradient = (self.observed - rate) @ loading - modes
-            covariance = posterior_covariance(rate)
-            step = np.vecdot(covariance, gradient[:, None])
-            change = step @ loading.T
-            if (largest := np.abs(change).max()) < 1e-5:
+            gradient = (observed - rate).dot(across) - modes
+            step, factor = newton(rate, gradient)
+            change = step.dot(loading)
+            if (size := np.vdot(change, change)) < _CONVERGED:
                 break
             # The exponential makes long steps overshoot.
-            modes = modes + (step if largest < 1 else step / change.max(1, keepdims=True).clip(1))
+            modes = modes + (step if size < 1 else step / change.max(-1, keepdims=True).clip(1))
         else:
             raise UnphysicalError("The model is too far from the counts for `statistic: compound`.")
-        laplace = self._logp_at(ln_rate, rate) + 0.5 * (
-            np.vdot(step, gradient) - np.vdot(modes, modes) + np.linalg.slogdet(covariance)[1].sum()
+        ln_det = np.add.reduce(np.log(factor.diagonal(0, -2, -1)), None)
+        laplace = self._logp_at(ln_rate, rate) + float(
+            0.5 * (np.vdot(step, gradient) - np.vdot(modes, modes)) - ln_det
         )
-        return float(laplace) + self._beyond_laplace(rate, loading, covariance)
+        if self._nearly_normal:
+            return laplace
+        rate = rate.reshape(self.observed.shape)
+        covariance = np.linalg.inv((loading * rate[:, None]) @ across + prior)
+        return laplace + self._beyond_laplace(rate, across, covariance)
 
     def _beyond_laplace(self, rate: Array, loading: Array, covariance: Array) -> float:
         """ln of the mean, over the Gaussian posterior, of what the quadratic leaves out."""

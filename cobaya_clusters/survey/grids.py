@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..aliases import Array
+from ..cosmology.distances import SPEED_OF_LIGHT
 from ..cosmology.linear import LinearCosmology
 from ..errors import UnphysicalError
 from ..halos.abundance import HaloFits
@@ -85,6 +86,11 @@ class RedshiftGrid:
         return (basis @ np.linalg.pinv(basis[: len(self.nodes)] * used[:, None])).T
 
     @cached_property
+    def sky_weights(self) -> Array:
+        """The quadrature's weights, times the solid angle and the speed of light."""
+        return self.weights * self.survey.solid_angle(self.z) * SPEED_OF_LIGHT
+
+    @cached_property
     def sharp_windows(self) -> Array:
         """1 where a quadrature point lies in a slice, (slices, z)."""
         edges = self.survey.slice_edges[:, None]
@@ -152,9 +158,16 @@ def redshift_grid(
 
 
 @lru_cache(maxsize=16)
+def background(cosmology: LinearCosmology, grid: RedshiftGrid) -> tuple[Array, Array, Array]:
+    """H in km/s/Mpc, and the radial and transverse comoving distances, at each quadrature point."""
+    return cosmology.background(grid.z)
+
+
+@lru_cache(maxsize=16)
 def volumes(cosmology: LinearCosmology, grid: RedshiftGrid) -> Array:
     """The survey's comoving volume at each quadrature point."""
-    return grid.weights * grid.survey.solid_angle(grid.z) * cosmology.volume_element(grid.z)
+    hubble, _, transverse = background(cosmology, grid)
+    return grid.sky_weights * (transverse * transverse / hubble)
 
 
 def mass_lattice(needed: MassRange, accuracy: float) -> tuple[int, slice]:
@@ -178,7 +191,7 @@ def mass_lattice(needed: MassRange, accuracy: float) -> tuple[int, slice]:
 class HaloTable:
     """Halos on a grid's nodes and a whole mass lattice."""
 
-    peaks: Peaks  #: the same object until the cosmology changes; without `values`
+    peaks: Peaks  #: the same object until the cosmology changes; without `sampled`
     ln_mass: Array
     bias: Array  #: (nodes, mass)
     #: Halos per Mpc^3 in each lattice step, times 1 and times the response to a background mode.
@@ -214,7 +227,7 @@ def halo_table(
             "The mass function must be finite and not negative, and the bias positive."
         )
     response = bias * mode_growth(cosmology, grid.survey, grid.nodes)[:, None]
-    return HaloTable(peaks, ln_mass, bias, np.stack([number, number * response])[:, None])
+    return HaloTable(peaks, ln_mass, bias, np.array([[number], [number * response]]))
 
 
 def mode_growth(cosmology: LinearCosmology, survey: Survey, z: Array) -> Array:

@@ -21,12 +21,14 @@ from scipy.special import legendre_p_all
 
 from ..aliases import Array
 from ..cosmology.linear import LinearCosmology
-from ..numerics.interpolation import cubic_weights, gauss_nodes
-from .grids import TINY, RedshiftGrid, typical_distance
+from ..cosmology.spectra import LN_K_NODES
+from ..numerics.interpolation import cubic_weights, gauss_nodes, spline
+from .grids import TINY, RedshiftGrid, background, typical_distance
 from .sums import BinSums
 from .survey import FULL_SKY_DEG2, Survey
 
 _LN_DISTANCE_STEP, _LN_K_STEP, _LN_ELL_STEP = 0.4, 0.06, 0.08
+_RADIAL_K_STEP = 0.006  # 1/Mpc, between the points at which P1D is computed: 7 to an acoustic peak
 
 
 def cap_spectrum(sky_fraction: float) -> Array:
@@ -56,8 +58,9 @@ class _Projection:
     radial_k: Array
     radial_weights: Array
     ln_distances: Array
-    k: Array
-    matrix: Array  #: (distances x radial_k, k)
+    ln_k: Array
+    matrix: Array  #: (distances x some of radial_k, k), in single precision
+    to_radial_k: Array  #: (some of radial_k, radial_k), which interpolates ln P1D
     monopole: float  #: its weight if it is left out of `matrix`, and otherwise 0
 
 
@@ -84,54 +87,70 @@ def _projection(grid: RedshiftGrid) -> _Projection:
     count = 4 + math.ceil((math.log(far / depth) - nearest) / _LN_DISTANCE_STEP)
     ln_distances = nearest + _LN_DISTANCE_STEP * (np.arange(count) - 1.5)
 
+    # Gauss's points crowd together at the ends, and P1D is smooth.
+    spaced = np.log(radial_k) / _LN_DISTANCE_STEP + radial_k / (_RADIAL_K_STEP * depth)
+    some = radial_k[np.union1d(np.unique(np.floor(spaced), return_index=True)[1], len(spaced) - 1)]
+    to_radial_k = spline(np.log(some), np.eye(len(some)), np.log(radial_k))
+
     inverse_square = np.exp(-2 * ln_distances)[:, None, None]
-    ln_k = 0.5 * np.log(radial_k[:, None] ** 2 + ell_squared * inverse_square)
+    ln_k = 0.5 * np.log(some[:, None] ** 2 + ell_squared * inverse_square)
     lowest = float(ln_k.min())
     position = (np.minimum(ln_k, math.log(100 * depth)) - lowest) / _LN_K_STEP
     weight = ell_weights * inverse_square
     size, below = int(position.max()) + 2, position.astype(int)
-    index = below + size * np.arange(count * len(radial_k)).reshape(count, -1, 1)
-    total, upper = count * len(radial_k) * size, weight * (position - below)
+    index = below + size * np.arange(count * len(some)).reshape(count, -1, 1)
+    total, upper = count * len(some) * size, weight * (position - below)
     matrix = np.bincount(index.ravel(), (weight - upper).ravel(), total)
     matrix += np.bincount(index.ravel() + 1, upper.ravel(), total)
-    k = np.exp(lowest + _LN_K_STEP * np.arange(size))
-    return _Projection(
-        radial_k, radial_weights, ln_distances, k, matrix.reshape(-1, size), monopole
-    )
+    ln_k = lowest + _LN_K_STEP * np.arange(size)
+    matrix[matrix < 1e-20] = 0  # denormal numbers are slow
+    single = matrix.reshape(-1, size).astype(np.float32)
+    return _Projection(radial_k, radial_weights, ln_distances, ln_k, single, to_radial_k, monopole)
 
 
-def _radial_waves(cosmology: LinearCosmology, grid: RedshiftGrid, z_across: Array) -> Array:
+def _radial_waves(
+    cosmology: LinearCosmology, grid: RedshiftGrid, z_across: Array | None = None
+) -> Array:
     """The (grid.z, waves) matrix whose product with unit normals is the linear density today.
 
-    The footprint has the size that it has at `z_across`.
+    The footprint has the size that it has at `z_across`, by default at `grid.z`. The large arrays
+    are in single precision, which is several times faster and moves a covariance by under 1e-5.
     """
-    projection = _projection(grid)
-    _, radial, transverse = cosmology.background(np.concatenate([grid.z, z_across]))
-    radial, transverse = radial[: len(grid.z)], transverse[len(grid.z) :]
-    depth = radial[-1] - radial[0]
-    power = cosmology.power(projection.k / depth, 0.0)[0] / depth**3
+    projection, single = _projection(grid), np.float32
+    _, radial, transverse = background(cosmology, grid)
+    if z_across is not None:
+        transverse = cosmology.transverse_distance(z_across)
+    depth = float(radial[-1] - radial[0])
+    # Straight lines are enough for a spectrum that is only integrated: they err by 1e-3.
+    ln_k = projection.ln_k - math.log(depth)
+    power = np.exp(np.interp(ln_k, LN_K_NODES, cosmology.ln_power[0]), dtype=single)
     count = len(projection.ln_distances)
-    variance = (projection.matrix @ power).reshape(count, -1) * projection.radial_weights / np.pi
+    variance = projection.matrix.dot(power).reshape(count, -1)
+    ln_variance = np.log(variance + 1e-20).dot(projection.to_radial_k)
+    ln_amplitude = 0.5 * (ln_variance + np.log(projection.radial_weights / (np.pi * depth**3)))
 
     # Where the survey is smaller, it is like the whole footprint seen at a shorter distance.
-    across = transverse / depth * np.sqrt(grid.survey.covered_fraction(z_across))
+    across = transverse / depth
+    if grid.survey.coverage is not None:
+        across *= np.sqrt(grid.survey.covered_fraction(grid.z if z_across is None else z_across))
     position = (np.log(across + TINY) - projection.ln_distances[0]) / _LN_DISTANCE_STEP
-    in_distance = cubic_weights(np.clip(position, 0, count - 1), count)
-    of_cosine = of_sine = np.exp(in_distance @ (0.5 * np.log(variance + TINY)))
+    in_distance = cubic_weights(np.minimum(np.maximum(position, 0), count - 1), count)
+    of_cosine = of_sine = np.exp(in_distance.astype(single).dot(ln_amplitude.astype(single)))
     if projection.monopole:
         power = cosmology.power(projection.radial_k / depth, 0.0) / depth**3
         standing = 2 / np.pi * projection.monopole * power * projection.radial_weights
         of_sine = np.sqrt(of_sine**2 + standing / np.maximum(across, 1e-6)[:, None] ** 2)
 
-    # Single precision is seven times faster, and good to 1e-7 within one turn.
-    turns = (radial / (2 * np.pi * depth))[:, None] * projection.radial_k
-    phase = ((turns - np.rint(turns)) * (2 * np.pi)).astype(np.float32)
-    return np.hstack([of_cosine * np.cos(phase), of_sine * np.sin(phase)])
+    phase = (radial / depth).astype(single)[:, None] * projection.radial_k.astype(single)
+    cosine, sine = np.cos(phase), np.sin(phase, out=phase)
+    cosine *= of_cosine
+    sine *= of_sine
+    return np.concatenate([cosine, sine], axis=1)
 
 
 @lru_cache(maxsize=8)
 def _cone_waves(cosmology: LinearCosmology, grid: RedshiftGrid) -> Array:
-    return _radial_waves(cosmology, grid, grid.z)
+    return _radial_waves(cosmology, grid)
 
 
 @lru_cache(maxsize=8)
@@ -150,8 +169,9 @@ def slice_modes(cosmology: LinearCosmology, grid: RedshiftGrid, weights: Array) 
 
     `weights`, (slices, grid.z), are the slices' radial kernels.
     """
-    waves = weights.dot(_cone_waves(cosmology, grid))
-    waves /= np.add.reduce(weights, axis=1, keepdims=True) + TINY
+    weights = weights / np.add.reduce(weights, axis=1, keepdims=True, initial=TINY)
+    # The tails of photo-z windows would become denormal numbers, which are slow.
+    waves = (weights + 1e-20).astype(np.float32).dot(_cone_waves(cosmology, grid)).astype(float)
     covariance = waves.dot(waves.T)
     factor, singular = lapack.dpotrf(covariance, True)
     if singular:  # Slices much thinner than the photo-z error repeat one another.

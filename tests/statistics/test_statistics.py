@@ -51,6 +51,20 @@ def test_compound_against_brute_force(level, rms, correlation):
         assert got == pytest.approx(brute_force(observed, mean, response), abs=0.01)
 
 
+@pytest.mark.parametrize("level", [100, 300, 450, 600, 3000])
+@pytest.mark.parametrize(("rms", "correlation"), [(0.005, 0), (0.015, 0.5), (0.1, -0.8)])
+def test_compound_holds_1e_3_on_both_sides_of_where_it_drops_its_correction(
+    level, rms, correlation
+):
+    rng = np.random.default_rng(level)
+    mean, response = toy(rng, level, rms, correlation)
+    for observed in draw_counts(mean, response, 2, rng):
+        counts = PoissonCounts(observed[None], np.repeat([0, 1], 4))
+        for model in mean, 1.2 * mean:
+            want = brute_force(observed, model, response)
+            assert counts.compound_logp(model, response) == pytest.approx(want, abs=1e-3)
+
+
 def test_sky_cells_are_independent():
     rng = np.random.default_rng(2)
     mean, response = toy(rng, 20, 0.2, 0)
