@@ -19,7 +19,7 @@ from workloads import COSMOLOGY, LENSING, MISCENTRING, RELATION, W1
 from cobaya_clusters.aliases import Array
 from cobaya_clusters.halos.bias import HaloBias
 from cobaya_clusters.halos.peaks import Peaks
-from cobaya_clusters.tools.inputs import cluster_likelihood, move_to, prepare
+from cobaya_clusters.tools.inputs import expect, prepare
 
 RADII = np.geomspace(0.2, 30, 15)
 CROW_GRIDS = {"default": {}, "tuned": CROW_TUNED}
@@ -62,14 +62,11 @@ def our_steps(lensing: dict[str, Any], bias: str = "tinker10") -> tuple[Step, St
         "params": COSMOLOGY | RELATION | free | (MISCENTRING if "miscentring" in lensing else {}),
     }
     model, _ = prepare(info)
-    move_to(model, point(0))
-    like = cluster_likelihood(model)
-    start, fixed = like.current()
+    start = expect(model, point(0))
 
     def predict(step: int) -> tuple[Array, Array]:
-        values = {**fixed, **point(step)}
-        sums = like.cluster_model.sums(start.halos, values)
-        return sums.counts, like.observables[0].predict(sums, values, like.provider)
+        expected = start.analysis.predict(start.halos, {**start.values, **point(step)})
+        return expected.sums.counts, expected.means["lensing"]
 
     return predict, lambda step: model.logposterior(point(step))
 

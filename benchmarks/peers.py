@@ -13,8 +13,9 @@ from timing import Step, milliseconds, nudge
 from workloads import W1, W2, Info, cobaya_input, loglike_step, ready_model
 
 import cobaya_clusters
+from cobaya_clusters.components.evaluation import evaluate, load_input
 from cobaya_clusters.tools.example_files import installed_examples
-from cobaya_clusters.tools.inputs import cluster_likelihood, load_input
+from cobaya_clusters.tools.inputs import reference_point
 
 PEERS = {
     "crow": peer_codes.crow_steps,
@@ -28,13 +29,13 @@ def prediction_step(info: Info) -> Step:
     """What the hand-written NumPy gives: counts, mean masses and covariance, outside Cobaya."""
     model = ready_model(info)
     loglike_step(model, "richness_A")
-    likelihood = cluster_likelihood(model)
-    start, values = likelihood.current()
+    (start,) = evaluate(model, reference_point(model)).expectations.values()
+    analysis, values = start.analysis, start.values
 
     def step(number: int) -> object:
         moved = {**values, "richness_A": values["richness_A"] + nudge(number)}
-        sums = likelihood.cluster_model.sums(start.halos, moved)
-        return sums.counts, sums.mean_mass(), likelihood.counts_statistic.covariance(sums, moved)
+        sums = analysis.clusters.sums(start.halos, moved)
+        return sums.counts, sums.mean_mass(), analysis.counts.cell_covariance(sums, moved)
 
     return step
 

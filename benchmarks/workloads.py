@@ -82,7 +82,7 @@ def ready_model(info: Info, *, draw: bool = True) -> Model:
     model = cobaya.get_model({**info, "debug": 40})
     if draw:
         mock = cobaya_clusters.mock(model, seed=1)
-        cluster_likelihood(model).use_data(mock.counts, mock.rows, mock.observables, mock.errors)
+        cluster_likelihood(model).use_data(mock.data)
     if FAST_CAMB in model.theory:
         model.theory[FAST_CAMB].train()
     return model

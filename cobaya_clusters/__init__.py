@@ -8,10 +8,13 @@ __version__ = "0.1.0"
 # Public names load on first use, so that a chain never imports the plotting or FITS libraries.
 _HOMES = {
     "ClusterCounts": "components.cluster_counts",
-    "DESY1": "components.des_y1",
+    "DESY1": "datasets.des_y1",
     "FastCAMB": "components.fast_camb",
     "HaloMassFunction": "components.halo_mass_function",
     "PlanckPrior": "components.planck_prior",
+    "Analysis": "analysis",
+    "Part": "parts",
+    "Probe": "probes.base",
     "InputError": "errors",
     "UnphysicalError": "errors",
     "Prediction": "tools.prediction",

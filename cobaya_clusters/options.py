@@ -76,8 +76,10 @@ def build(option: str, settings: Any, cls: type[T]) -> T:
     return cls(**settings)
 
 
-def build_model(option: str, value: Any, models: Mapping[str, type[T]]) -> T:
-    """Make the model that an option names: `name`, or `{model: name, setting: ...}`.
+def find_model(
+    option: str, value: Any, models: Mapping[str, type[T]]
+) -> tuple[type[T], dict[str, Any]]:
+    """The class that an option names, as `name` or `{model: name, ...}`, and its settings.
 
     A name with a dot is the import path of a user's own dataclass.
     """
@@ -86,7 +88,7 @@ def build_model(option: str, value: Any, models: Mapping[str, type[T]]) -> T:
     if not isinstance(name, str):
         raise InputError(
             f"`{option}` must be a model's name, or a mapping with the key `model`. "
-            f"The models are: {', '.join(sorted(models))}."
+            f"The models are: {', '.join(sorted(models)) or 'import paths'}."
         )
     if "." in name:
         try:
@@ -102,4 +104,10 @@ def build_model(option: str, value: Any, models: Mapping[str, type[T]]) -> T:
         cls = models[name]
     else:
         raise unknown(f"`{option}` model", name, models)
+    return cls, settings
+
+
+def build_model(option: str, value: Any, models: Mapping[str, type[T]]) -> T:
+    """Make the model that `find_model` finds."""
+    cls, settings = find_model(option, value, models)
     return build(option, settings, cls)

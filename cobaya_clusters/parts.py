@@ -23,9 +23,12 @@ class Part:
 
 def parameters_of(parts: Iterable[Part | None]) -> dict[str, str]:
     """The parameters of all these parts. Parts that declare the same name share its value."""
-    return {name: label for part in parts if part for name, label in part.parameters.items()}
+    # A user's piece need not derive from `Part`.
+    return dict(item for part in parts for item in getattr(part, "parameters", {}).items())
 
 
 def cosmological_of(parts: Iterable[Part | None]) -> tuple[str, ...]:
     """The cosmological parameters that any of these parts reads."""
-    return tuple(dict.fromkeys(name for part in parts if part for name in part.cosmological))
+    return tuple(
+        dict.fromkeys(name for part in parts for name in getattr(part, "cosmological", ()))
+    )

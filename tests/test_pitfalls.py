@@ -7,13 +7,13 @@ from astropy.table import Table
 from cases import COUNTS, VALUES, cluster_model, free, reference_input
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
-from data_cases import stored_model
+from data_cases import stored_model, write_binned
 from fast_camb_cases import background_input
 
 from cobaya_clusters import InputError, bias, fisher, mock, predict
 from cobaya_clusters.chains import load_chain
 from cobaya_clusters.data.catalog import read_catalog
-from cobaya_clusters.data.lensing_tables import read_profiles, write_profiles
+from cobaya_clusters.tools.mocks.survey import SurveyDrawer
 
 PLANCK = "cobaya_clusters.PlanckPrior"
 LENSING = {
@@ -126,20 +126,30 @@ def test_two_surveys_of_one_input_have_independent_mocks():
 
 
 def test_a_mock_has_sample_variance_whatever_the_statistic():
-    assert (mock(w1(statistic="poisson")).counts == mock(w1()).counts).all()
+    expected = predict(w1(statistic="poisson")).expectation
+    drawer, rng = SurveyDrawer(expected), np.random.default_rng(0)
+    totals = [drawer.draw(rng).counts.sum() for _ in range(100)]
+    variance = predict(w1()).covariance.sum()
+    assert variance > 2.5 * expected.sums.counts.sum()
+    assert 0.6 < np.var(totals, ddof=1) / variance < 1.5
 
 
 def test_a_lensing_mock_keeps_the_boost_column(tmp_path, monkeypatch):
+    pytest.importorskip("sacc")
     monkeypatch.setenv("HOME", str(tmp_path))
     bins, shape = w1()["likelihood"][COUNTS], (3, 4, 1)
-    columns = {"error": np.ones(shape), "boost": np.full(shape, 1.2)}
-    edges = bins["z_edges"], bins["richness_edges"], np.array([0.5]), np.array([1.0])
-    file = write_profiles(tmp_path / "data.csv", *edges, np.full(shape, 50.0), **columns)
-    info = w1(lensing={"units": "physical", "assumed_cosmology": "none", "data": str(file)})
-    mock(info, output="~/m")
-    assert (read_profiles(tmp_path / "m_lensing.csv").boost == 1.2).all()
-    with pytest.raises(InputError, match="cannot hold the column `boost`"):
-        mock(info, output="~/n", sacc=True)
+    columns = {"error": np.ones(shape), "Boost_Factor": np.full(shape, 1.25)}
+    edges = bins["z_edges"], bins["richness_edges"]
+    file = write_binned(tmp_path / "data.csv", *edges, np.full(shape, 50.0), [0.5, 1], **columns)
+
+    def signal(sacc=None, **settings):
+        return predict(w1(sacc=sacc, lensing=plain | settings)).lensing.signal
+
+    plain = {"units": "physical", "assumed_cosmology": "none", "radius_edges": [0.5, 1]}
+    mock(w1(lensing=plain | {"data": str(file)}), output="~/m", sacc=True)
+    want = pytest.approx(signal() / 1.25)
+    assert signal(data="~/m_lensing.csv", covariance="~/m_lensing_covariance.npy") == want
+    assert signal("~/m_sacc.fits", data="sacc") == want
 
 
 def test_lensing_errors_ignore_what_does_not_change_the_survey():

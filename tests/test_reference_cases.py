@@ -8,7 +8,7 @@ from cases import COUNTS, reference_case, reference_input
 from scipy.special import ndtr
 
 import cobaya_clusters
-from cobaya_clusters.tools.prediction import current_prediction
+from cobaya_clusters.components.evaluation import evaluate
 
 
 @pytest.mark.parametrize(
@@ -96,5 +96,5 @@ def test_a_trained_fastcamb_off_the_centre_of_its_prior(name):
         model.theory[fast].train()
         model.loglike(point)
         assert model.theory[fast].served == 1
-        counts = current_prediction(model.likelihood[COUNTS]).counts
+        counts = evaluate(model, point).expectations[COUNTS].sums.counts
     np.testing.assert_allclose(counts, case["expected"]["counts"]["value"], rtol=3e-3)

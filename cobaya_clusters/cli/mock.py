@@ -2,9 +2,8 @@
 
 import argparse
 from dataclasses import fields
+from pathlib import Path
 
-from ..components.lensing import Lensing
-from ..components.mean_masses import MeanMasses
 from ..options import unknown
 from ..tools.mocks.finder import CylinderFinder
 from ..tools.mocks.galaxies import GalaxySettings, mock_galaxies
@@ -26,6 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="write PREFIX_catalog.csv and PREFIX_counts.csv (default: mock)",
     )
     parser.add_argument("--sacc", action="store_true", help="also write PREFIX_sacc.fits")
+    parser.add_argument(
+        "--joint-covariance",
+        action="store_true",
+        help="also write PREFIX_covariance.npy, the model's covariance of all probes together",
+    )
+    parser.add_argument(
+        "--noiseless", action="store_true", help="write the expected data, and no catalogue"
+    )
     parser.add_argument("-f", "--force", action="store_true", help="replace existing files")
     add_point_arguments(parser)
     parser.add_argument(
@@ -70,21 +77,28 @@ def run(arguments: argparse.Namespace) -> Report:
         arguments.output,
         likelihood=arguments.likelihood,
         sacc=arguments.sacc,
+        joint_covariance=arguments.joint_covariance,
+        noiseless=arguments.noiseless,
         force=arguments.force,
     )
     survey, files = drawn.survey, [str(path) for path in drawn.files]
     total = drawn.counts.reshape(-1, *survey.shape).sum(0)
+    prefix = arguments.output
+    written = {Path(file).name.removeprefix(f"{Path(prefix).name}_") for file in files}
+    inline = not (survey.sky_cells or arguments.noiseless)
     lines = [
         binned_table(survey.z_edges, survey.richness_edges, {"counts": total}),
-        f"\n{total.sum()} clusters. Wrote {', '.join(files)}.",
+        f"\n{total.sum():.8g} clusters. Wrote {', '.join(files)}.",
         "To fit them, give the likelihood:",
-        f"    counts: {files[1] if survey.sky_cells else drawn.counts.tolist()}",
+        f"    counts: {drawn.counts.tolist() if inline else f'{prefix}_counts.csv'}",
     ]
-    if "mean_masses" in drawn.observables:
-        table = MeanMasses.mock_paths(arguments.output)[0]
-        lines += ["and, under `mean_masses`:", f"      data: {table}"]
-    if "lensing" in drawn.observables:
-        table, matrix = Lensing.mock_paths(arguments.output)
-        lines += ["and, under `lensing`:", f"      data: {table}", f"      covariance: {matrix}"]
+    if drawn.data.catalog is not None and drawn.data.catalog.columns:
+        lines[-1] = f"    catalog: {prefix}_catalog.csv"
+    if joint := "covariance.npy" in written:
+        lines.append(f"    covariance: {prefix}_covariance.npy")
+    for name in drawn.observables:
+        lines += [f"and, under `{name}`:", f"      data: {prefix}_{name}.csv"]
+        if not joint and f"{name}_covariance.npy" in written:
+            lines.append(f"      covariance: {prefix}_{name}_covariance.npy")
     data = {"seed": arguments.seed, "counts": drawn.counts, "files": files, **drawn.observables}
     return Report("\n".join(lines), data)

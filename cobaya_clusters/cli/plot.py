@@ -22,7 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-f", "--force", action="store_true", help="replace existing files")
     add("--format", choices=FORMATS, help="default: png")
     add("--dpi", type=float, default=200, help="default: 200")
-    add("--figures", nargs="+", choices=FIGURES, help="by default, all that the sources allow")
+    add(
+        "--figures",
+        nargs="+",
+        metavar="NAME",
+        help=f"{', '.join(FIGURES)}, counts or another probe; by default, all",
+    )
     add("--fisher", nargs="+", metavar="FILE", help="add the ellipses of these inputs or forecasts")
     add("-p", "--parameters", "--params", nargs="+", metavar="NAME", help="those of the triangle")
     add("--labels", nargs="+", metavar="LABEL", help="one for each chain and forecast")

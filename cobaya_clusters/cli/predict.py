@@ -1,9 +1,12 @@
 """`cobaya-clusters predict`."""
 
 import argparse
+from itertools import product
 
-from ..tools.prediction import TOLERANCE, numerical_errors, predict
-from .report import Report, add_point_arguments, binned_table
+from ..tools.prediction import TOLERANCE, Profiles, numerical_errors, predict
+from .report import Report, add_point_arguments, binned_table, table
+
+_MOST_BINS = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +16,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help=f"repeat on refined grids, and fail if any bin's counts move by {TOLERANCE:g}",
     )
+    parser.add_argument(
+        "--covariance",
+        action="store_true",
+        help=f"with --json, give the counts' covariance even of more than {_MOST_BINS} bins",
+    )
     add_point_arguments(parser)
+
+
+def _probe_table(profiles: Profiles) -> str:
+    """A row for each bin, and a column for each annulus."""
+    axes, title, heads = profiles.layout.axes, profiles.signal_label, ["value"]
+    if profiles.radii is not None:
+        axes, heads = axes[:-1], [f"{radius:.4g}" for radius in profiles.radii]
+        title += f" at each {profiles.radius_label}"
+    bins = product(*([axis.describe(i) for i in range(len(axis))] for axis in axes))
+    rows = zip(bins, profiles.signal.reshape(-1, len(heads)), strict=True)
+    return f"{title}:\n" + table(["bin", *heads], ([", ".join(at), *row] for at, row in rows))
 
 
 def run(arguments: argparse.Namespace) -> Report:
@@ -24,12 +43,17 @@ def run(arguments: argparse.Namespace) -> Report:
     columns = {name: getattr(result, name) for name in names}
     text = binned_table(result.z_edges, result.richness_edges, columns)
     text += f"\n\n{result.counts.sum():.6g} clusters in all. Masses are in Msun."
-    data = {**vars(result), "errors": result.errors, "N_total": result.counts.sum()}
-    if (profiles := result.lensing) is not None:
-        data["lensing"] = {key: x for key, x in vars(profiles).items() if key[0] != "_"}
-        columns = {f"{r:.4g}": profiles.signal[..., i] for i, r in enumerate(profiles.radii)}
-        text += f"\n\n{profiles.signal_label} at each {profiles.radius_label}:\n"
-        text += binned_table(result.z_edges, result.richness_edges, columns)
+    keys = "z_edges", "richness_edges", "blended_fraction", "observables", "sky_cells"
+    data = {**{key: getattr(result, key) for key in keys}, **columns}
+    data["N_total"] = result.counts.sum()
+    if arguments.covariance or result.counts.size <= _MOST_BINS:
+        data["covariance"] = result.covariance
+    for name, each in result.probes.items():
+        text += f"\n\n{_probe_table(each)}"
+        if arguments.json:
+            shown = "radii", "signal", "errors", "radius_label", "signal_label"
+            data.setdefault("probes", {})[name] = {key: getattr(each, key) for key in shown}
+    data["lensing"] = data.get("probes", {}).pop("lensing", None)
     if not arguments.check:
         return Report(text, data)
     errors = numerical_errors(*point)

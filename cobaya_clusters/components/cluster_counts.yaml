@@ -23,7 +23,7 @@ sacc: null
 # Bins to leave out, by their edges: [{richness: [20, 30]}, {z: [0.5, 0.65], richness: [60, .inf]}]
 exclude: null
 # log10 of each bin's mean mass. A mapping, such as {units: Msun/h, data: FILE, errors: 0.05};
-# further keys are covariance, average, definition, calibration, cosmology and exclude
+# further keys are covariance, average, definition, calibration, cosmology, weight and exclude
 mean_masses: null
 
 # --- The model
@@ -40,9 +40,19 @@ purity: none
 # --- Stacked lensing profiles in the same bins. A mapping that starts, for instance, with
 # {units: physical, assumed_cosmology: {Omega_m: 0.3, h: 0.7}, sources: {mean_z: 0.8}, data: FILE}
 lensing: null
+# --- w(theta) of the clusters. A mapping, such as {angle_edges: [15, 25, 40, 65, 100], data: FILE}
+clustering: null
+# How choosing clusters by richness changes both their lensing and their clustering
+selection_bias: null
+# --- Measurements of single clusters, each from a column of `catalog`, such as
+# {wl: {column: wl, error_column: wl_error}}
+follow_up: null
+# --- Your own probes, each by its import path: {NAME: {model: my_probes.Dispersion, data: FILE}}
+probes: null
 
 # --- The statistic
-# model (shot noise and sample variance, at each point), rozo07, sacc, or a matrix or its file
+# model (shot noise and sample variance, at each point), rozo07, sacc, or a matrix or its file,
+# which may go on to the other probes
 covariance: model
 # A matrix or its file, added to `covariance`
 added_covariance: null

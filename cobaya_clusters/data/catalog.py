@@ -10,7 +10,6 @@ import numpy as np
 
 from ..aliases import Array
 from ..options import build
-from .binned import cell_numbers
 from .screening import beyond_chance, false_richnesses, placeholders, twins
 from .tables import DataTable, FilePath, TableFile, read_table, write_table
 from .text_table import TextColumns
@@ -264,6 +263,17 @@ def _refuse_repeats(table: DataTable, valid: Array, measured: list[int]) -> None
         f"data rows {a} and {b} are the same cluster{others}, which would be counted twice. Remove "
         "repeated rows; if they are distinct, set `catalog: {file: ..., allow_repeats: true}`."
     )
+
+
+def cell_numbers(table: DataTable, index: int, cells: int) -> Array:
+    """A column of sky cells, numbered from 0."""
+    cell = table.numbers(index)
+    table.refuse(
+        (cell != np.round(cell)) | (cell < 0) | (cell >= cells),
+        index,
+        f"is not a cell's number. With `sky_cells: {cells}` they run from 0 to {cells - 1}.",
+    )
+    return cell.astype(np.int64)
 
 
 def write_catalog(

@@ -1,15 +1,17 @@
 """Covariance matrices that users supply."""
 
-import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..aliases import Array
 from ..errors import InputError
 from ..options import numbers
-from .tables import existing_file, read_table
+from .paths import names_file
+from .tables import DataTable, existing_file, read_table
 
 # In units of sqrt(C_ii C_jj): enough for a matrix that was printed with five digits.
 _ROUNDING = 1e-4
@@ -27,8 +29,11 @@ def read_covariance(
 
 def read_matrix(source: Any, option: str) -> tuple[Array, str]:
     """An unchecked matrix, and what messages should call it."""
-    if not isinstance(source, str | os.PathLike):
+    if not names_file(source):
         return numbers(option, source), f"`{option}`"
+    if isinstance(source, Mapping):
+        table = read_table(source, option)
+        return _entries(table), str(table.path)
     file = existing_file(source, option)
     return _from_file(file, option), str(file)
 
@@ -44,7 +49,12 @@ def _from_file(file: Path, option: str) -> Array:
                 return np.array(image, dtype=float)
     except (OSError, ValueError, IndexError, EOFError) as error:
         raise InputError(f"{file}: cannot be read as a matrix ({error}).") from error
-    return read_table(file, option).matrix()
+    return _entries(read_table(file, option))
+
+
+def _entries(table: DataTable) -> Array:
+    """They may be NaN, in the rows of points that are cut out."""
+    return np.column_stack([table.raw_numbers(i) for i in range(len(table.columns))]).astype(float)
 
 
 def check_shot_noise(variances: Array, counts: Array, place: str) -> None:
@@ -64,11 +74,11 @@ def check_covariance(
     size: int | None = None,
     *,
     definite: bool = True,
-    used: Array | None = None,
+    rows: Array | None = None,
 ) -> Array:
     """`matrix` with its rounding asymmetry removed, or an error that starts with `place`.
 
-    Rows that are not `used` need only be finite.
+    If it was taken from a larger one, `rows` are its places in that, for the messages.
     """
     size = size or (len(matrix) if matrix.ndim else 1)
     if matrix.shape != (size, size):
@@ -77,34 +87,38 @@ def check_covariance(
             f"{place}: the covariance is {shape}, but {size} x {size} is needed: one row and "
             "column for each data point, with richness varying fastest and no row labels."
         )
+    number = (np.arange(size) if rows is None else rows) + 1
     if not np.isfinite(matrix).all():
         i, j = np.argwhere(~np.isfinite(matrix))[0]
-        raise InputError(f"{place}: row {i + 1}, column {j + 1} is {matrix[i, j]}, not a number.")
-    fitted = matrix if used is None else np.where(np.outer(used, used), matrix, np.eye(size))
-    variance = np.diag(fitted)
+        raise InputError(
+            f"{place}: row {number[i]}, column {number[j]} is {matrix[i, j]}, not a number."
+        )
+    variance = np.diag(matrix)
     kind = "positive definite" if definite else "positive semi-definite"
     if (bad := variance <= 0 if definite else variance < 0).any():
         i = np.argmax(bad)
         raise InputError(
-            f"{place}: the covariance is not {kind}: the variance in row {i + 1} is "
+            f"{place}: the covariance is not {kind}: the variance in row {number[i]} is "
             f"{variance[i]:g}."
         )
     sigma = np.sqrt(np.where(variance > 0, variance, 1))
-    correlation = fitted / np.outer(sigma, sigma)
+    correlation = matrix / np.outer(sigma, sigma)
     asymmetry = np.abs(correlation - correlation.T)
     if asymmetry.max() > _ROUNDING:
         i, j = np.unravel_index(np.argmax(asymmetry), matrix.shape)
         raise InputError(
-            f"{place}: the covariance is not symmetric: row {i + 1}, column {j + 1} is "
-            f"{matrix[i, j]:g}, but row {j + 1}, column {i + 1} is {matrix[j, i]:g}. "
+            f"{place}: the covariance is not symmetric: row {number[i]}, column {number[j]} is "
+            f"{matrix[i, j]:g}, but row {number[j]}, column {number[i]} is {matrix[j, i]:g}. "
             "Give both triangles of the matrix."
         )
-    eigenvalues, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
-    if eigenvalues[0] <= (1e-12 * size if definite else -_ROUNDING):
-        rows = np.sort(np.argsort(-np.abs(vectors[:, 0]))[:2]) + 1
+    correlation = (correlation + correlation.T) / 2
+    least = 1e-12 * size if definite else -_ROUNDING
+    if lapack.dpotrf(correlation - least * np.eye(size))[1]:
+        eigenvalues, vectors = np.linalg.eigh(correlation)
+        worst = np.sort(number[np.argsort(-np.abs(vectors[:, 0]))[:2]])
         raise InputError(
             f"{place}: the covariance is not {kind}: its correlation matrix has the eigenvalue "
-            f"{eigenvalues[0]:.3g}, mostly in rows {' and '.join(map(str, rows))}. It may have "
+            f"{eigenvalues[0]:.3g}, mostly in rows {' and '.join(map(str, worst))}. It may have "
             "too few digits, or come from fewer samples than it has rows."
         )
     return (matrix + matrix.T) / 2

@@ -1,6 +1,8 @@
 """SACC files with LSST DESC's cluster conventions, through the optional `sacc` library.
 
 Each point has a survey, a redshift and a richness tracer; richness edges are stored as log10.
+SACC has no place for an area that varies or for a mask's spectrum, so each goes in a tracer of its
+own, named after the survey, which other codes pass over.
 """
 
 import contextlib
@@ -16,29 +18,24 @@ import numpy as np
 from ..aliases import Array
 from ..errors import InputError
 from ..options import unknown
-from .binned import BinnedTable, assemble
-from .covariance import check_covariance, check_shot_noise
-from .tables import FilePath, existing_file, new_file
+from .output import FilePath, new_files
+from .points import Points
+from .tables import existing_file
 
 COUNTS = "cluster_counts"
-#: The mean of log10(M / Msun), which is not the logarithm of the mean mass.
-MEAN_LOG_MASS = "cluster_mean_log_mass"
-#: That logarithm, for which SACC has no standard name.
-LOG_MEAN_MASS = "cluster_log_mean_mass"
 _MAX_LOG_RICHNESS = 6
+#: The tracer that holds each coordinate. Angles, in arcminutes, take that of radii.
+_TRACERS = {"z": "bin_z", "richness": "bin_richness", "radius": "bin_radius", "angle": "bin_radius"}
+_CLASSES = {"bin_z": "BinZ", "bin_richness": "BinRichness", "bin_radius": "BinRadius"}
 
 
 @dataclass(frozen=True)
-class SaccBlock:
-    """The points of one data type: `table.values` and `index`, their places in the file.
+class Footprint:
+    """Where a survey looks, in the terms of `survey.survey.Survey`."""
 
-    Both have the shape (z, richness), or (z, richness, radius) for profiles, whose `radii` are
-    the lower edge, the upper edge and the centre of each radial bin, of shape (3, radius).
-    """
-
-    table: BinnedTable
-    index: Array
-    radii: Array | None = None
+    area_deg2: float
+    coverage: tuple[Array, Array] | None = None
+    mask_cl: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -46,70 +43,55 @@ class SaccFile:
     """One survey's cluster data."""
 
     path: Path
-    area_deg2: float
-    #: By data type: each point's place in the file, value, and tracers by their class.
-    points: Mapping[str, list[tuple[int, float, dict[str, Any]]]]
-    full_covariance: Array | None
+    footprint: Footprint
+    #: By data type, each point's place in the file and the library's record of it.
+    records: Mapping[str, list[tuple[int, Any]]]
+    tracers: Mapping[str, Any]
+    covariance: Array | None
 
-    def block(self, data_type: str, *, gaps: bool = False) -> SaccBlock:
-        """With `gaps`, values may be NaN."""
-        if data_type not in self.points:
+    def points(
+        self, data_type: str, coordinates: Sequence[str], extras: Sequence[str] = ()
+    ) -> Points:
+        """The points of one type. Coordinates that are not edges, and `extras`, are their tags."""
+        if data_type not in self.records:
             raise InputError(
-                f"{self.path}: no {data_type} points. It has: {', '.join(self.points)}."
+                f"{self.path}: no {data_type} points. It has: {', '.join(self.records)}. "
+                "Name the type with the setting `sacc_type`."
             )
-        places, values, tracers = zip(*self.points[data_type], strict=True)
-        index, value = np.array(places), np.array(values, dtype=float)
-        bad = (~np.isfinite(value) & (not gaps)) | ((value < 0) & (data_type == COUNTS))
-        if bad.any():
+        places, records = zip(*self.records[data_type], strict=True)
+        found = {column: self._coordinate(records, column, data_type) for column in coordinates}
+        values = [np.nan if np.ma.is_masked(each.value) else each.value for each in records]
+        tags = {key: [each.tags.get(key) for each in records] for key in extras}
+        tagged = {key: np.array(tag, float) for key, tag in tags.items() if None not in tag}
+        return Points(str(self.path), found, np.array(values, float), tagged, np.array(places))
+
+    def _coordinate(self, records: Sequence[Any], column: str, data_type: str) -> Array:
+        name, _, end = column.rpartition("_")
+        kind = _TRACERS.get(name.removesuffix("2"))
+        wanted = f"{_CLASSES[kind]}Tracer" if kind else column
+        try:
+            if kind is None:
+                return np.array([each.tags[column] for each in records], float)
+            bounds = []
+            for each in records:
+                tracers = [self.tracers[key] for key in each.tracers]
+                tracer = [t for t in tracers if type(t).__name__ == wanted][name.endswith("2")]
+                bounds.append(tracer.lower if end == "min" else tracer.upper)
+        except (KeyError, IndexError):
+            needs = f"two of {wanted}" if name.endswith("2") else f"a {wanted}"
+            raise InputError(f"{self.path}: every {data_type} point needs {needs}.") from None
+        if kind != "bin_richness":
+            return np.array(bounds, float)
+        if end == "min" and max(bounds) > _MAX_LOG_RICHNESS:
             raise InputError(
-                f"{self.path}: data point {index[bad][0]} ({data_type}) is {value[bad][0]:g}. "
-                "Give its true value; `exclude` leaves a bin out of the fit."
+                f"{self.path}: a richness bin starts at {max(bounds):g}, but SACC files hold "
+                "log10 of the richness. Save the edges as logarithms."
             )
-        z = self._bounds(tracers, "BinZTracer", data_type)
-        richness = self._bounds(tracers, "BinRichnessTracer", data_type)
-        if richness[:, 0].max() > _MAX_LOG_RICHNESS:
-            raise InputError(
-                f"{self.path}: a richness bin starts at {richness[:, 0].max():g}, but SACC files "
-                "hold log10 of the richness. Save the edges as logarithms."
-            )
-        bounds = np.hstack([z, 10**richness])
-        radii, ring = None, np.zeros(len(index), dtype=int)
-        if "BinRadiusTracer" in tracers[0]:
-            rings = self._bounds(tracers, "BinRadiusTracer", data_type, "center")
-            radii, ring = np.unique(rings, axis=0, return_inverse=True)
-        # Each radius is a table of its own, and all must have the same bins.
-        tables = [
-            assemble(self.path, bounds[ring == r], np.flatnonzero(ring == r))
-            for r in range(ring.max() + 1)
-        ]
-        first = tables[0]
-        for table in tables[1:]:
-            table.check_edges(first.z_edges, first.richness_edges)
-        rows = first.values if radii is None else np.stack([t.values for t in tables], axis=-1)
-        table = BinnedTable(
-            self.path, first.z_edges, first.richness_edges, value[rows], np.arange(rows.size)
-        )
-        return SaccBlock(table, index[rows], None if radii is None else radii.T)
-
-    def covariance(self, *blocks: SaccBlock, used: Array | None = None) -> Array:
-        """The covariance of these blocks, one after another, each with its last axis fastest."""
-        if self.full_covariance is None:
-            raise InputError(f"{self.path}: the file has no covariance. Give one in the input.")
-        if COUNTS in self.points:  # they show whether the matrix is in the order of the data
-            places, counts, _ = map(np.array, zip(*self.points[COUNTS], strict=True))
-            check_shot_noise(self.full_covariance[places, places], counts, str(self.path))
-        index = np.concatenate([block.index.ravel() for block in blocks])
-        matrix = self.full_covariance[np.ix_(index, index)]
-        return check_covariance(matrix, str(self.path), used=used)
-
-    def _bounds(self, tracers: Sequence[Any], kind: str, data_type: str, *more: str) -> Array:
-        if not all(kind in each for each in tracers):
-            raise InputError(f"{self.path}: every {data_type} point needs a {kind}.")
-        names = ("lower", "upper", *more)
-        return np.array([[getattr(each[kind], name) for name in names] for each in tracers], float)
+        return 10 ** np.array(bounds, float)
 
 
-def _library() -> Any:
+def sacc_library() -> Any:
+    """The `sacc` module, or an error that says how to get it."""
     try:
         import sacc
     except ImportError as error:
@@ -119,7 +101,7 @@ def _library() -> Any:
 
 def read_sacc(path: FilePath, survey: str | None = None) -> SaccFile:
     """Read the points of `survey`, which may be left out if the file has only one."""
-    file, sacc = existing_file(path, "sacc"), _library()
+    file, sacc = existing_file(path, "sacc"), sacc_library()
     try:
         # The library prints a notice about older files, which would spoil JSON output.
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
@@ -135,14 +117,58 @@ def read_sacc(path: FilePath, survey: str | None = None) -> SaccFile:
     name = surveys[0] if survey is None else survey
     if name not in surveys:
         raise unknown(f"survey in {file}:", name, surveys)
-    points: dict[str, list[tuple[int, float, dict[str, Any]]]] = {}
+    records: dict[str, list[tuple[int, Any]]] = {}
     for place, point in enumerate(data.data):
         if name in point.tracers:
-            tracers = {type(data.tracers[t]).__name__: data.tracers[t] for t in point.tracers}
-            value = np.nan if np.ma.is_masked(point.value) else point.value
-            points.setdefault(str(point.data_type), []).append((place, value, tracers))
+            records.setdefault(str(point.data_type), []).append((place, point))
+    covered, mask = (data.tracers.get(f"{name}_{each}") for each in ("coverage", "mask_cl"))
+    footprint = Footprint(
+        float(data.tracers[name].sky_area),
+        covered and (np.array(covered.z, float), np.array(covered.nz, float)),
+        mask and np.array(mask.beam, float),
+    )
     covariance = np.array(data.covariance.dense, dtype=float) if data.has_covariance() else None
-    return SaccFile(file, float(data.tracers[name].sky_area), points, covariance)
+    return SaccFile(file, footprint, records, data.tracers, covariance)
+
+
+def save_sacc(
+    path: Path,
+    footprint: Footprint,
+    points: Mapping[str, Points],
+    covariance: Array | None,
+    survey: str = "survey",
+) -> None:
+    """Write `points`, by data type, with the covariance of all of them in turn."""
+    data = sacc_library().Sacc()
+    data.add_tracer("survey", survey, float(footprint.area_deg2))
+    if footprint.coverage is not None:
+        data.add_tracer("NZ", f"{survey}_coverage", *footprint.coverage)
+    if (cl := footprint.mask_cl) is not None:
+        data.add_tracer("Map", f"{survey}_mask_cl", 0, np.arange(len(cl)), cl)
+    names: dict[tuple[str, float, float], str] = {}
+
+    def tracer(kind: str, low: float, high: float, centre: float | None) -> str:
+        if (kind, low, high) not in names:
+            name = names[kind, low, high] = f"{kind}_{sum(key[0] == kind for key in names)}"
+            with np.errstate(divide="ignore"):
+                bounds = np.log10([low, high]).tolist() if kind == "bin_richness" else [low, high]
+            data.add_tracer(kind, name, *bounds, *([centre] if kind == "bin_radius" else []))
+        return names[kind, low, high]
+
+    for data_type, each in points.items():
+        columns = {**each.coordinates, **each.extras}
+        binned = [name[:-4] for name in each.coordinates if name.endswith("_min")]
+        for index, value in enumerate(each.values.tolist()):
+            tags = {name: float(column[index]) for name, column in columns.items()}
+            centre, bins = tags.pop("centre", None), []
+            for name in binned:
+                low, high = tags.pop(f"{name}_min"), tags.pop(f"{name}_max")
+                bins.append(tracer(_TRACERS[name.removesuffix("2")], low, high, centre))
+            with warnings.catch_warnings(action="ignore"):  # of types that it does not know
+                data.add_data_point(data_type, (survey, *bins), value, **tags)
+    if covariance is not None:
+        data.add_covariance(np.asarray(covariance, dtype=float))
+    data.save_fits(str(path), overwrite=True)
 
 
 def write_sacc(
@@ -159,23 +185,19 @@ def write_sacc(
 ) -> Path:
     """Write `values`, by data type, each of shape (z, richness) or (z, richness, radius).
 
-    `covariance` is that of all of them in turn, flattened. `radii` are as in `SaccBlock`.
+    `covariance` is that of all of them in turn, flattened. `radii`, of shape (3, radius), holds
+    the lower edge, the upper edge and the centre of each annulus.
     """
-    data = _library().Sacc()
-    data.add_tracer("survey", survey, float(area_deg2))
-    with np.errstate(divide="ignore"):
-        log_richness = np.log10(richness_edges)
-    for kind, edges in (("bin_z", z_edges), ("bin_richness", log_richness)):
-        for i in range(len(edges) - 1):
-            data.add_tracer(kind, f"{kind}_{i}", float(edges[i]), float(edges[i + 1]))
-    for i, ring in enumerate([] if radii is None else radii.T.tolist()):
-        data.add_tracer("bin_radius", f"bin_radius_{i}", *ring)
+    points = {}
     for data_type, grid in values.items():
-        for place, value in np.ndenumerate(grid):
-            bins = map("{}_{}".format, ("bin_z", "bin_richness", "bin_radius"), place)
-            data.add_data_point(data_type, (survey, *bins), float(value))
-    if covariance is not None:
-        data.add_covariance(np.asarray(covariance, dtype=float))
-    file = new_file(path, force)
-    data.save_fits(str(file), overwrite=True)
-    return file
+        i, a, *ring = np.indices(np.shape(grid)).reshape(np.ndim(grid), -1)
+        z, richness = np.array(z_edges, dtype=float), np.array(richness_edges, dtype=float)
+        columns = {"z_min": z[i], "z_max": z[i + 1]}
+        columns |= {"richness_min": richness[a], "richness_max": richness[a + 1]}
+        if ring:
+            keys = "radius_min", "radius_max", "centre"
+            columns |= dict(zip(keys, np.asarray(radii)[:, ring[0]], strict=True))
+        points[data_type] = Points(data_type, columns, np.ravel(grid).astype(float))
+    with new_files([path], force) as (draft,):
+        save_sacc(draft, Footprint(area_deg2), points, covariance, survey)
+    return Path(path).expanduser().absolute()

@@ -69,6 +69,10 @@ class Selection(Part, ABC):
         """`draw`, and which of the halos are blends."""
         return self.draw(values, z, ln_mass, rng), np.zeros(len(z), dtype=bool)
 
+    def with_packages(self, packages_path: str | None) -> "Selection":
+        """Itself, with the paths of any files that it takes from Cobaya's packages."""
+        return self
+
     def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
         """Raise `InputError` for bins that the model cannot fill."""
 

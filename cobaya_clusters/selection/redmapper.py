@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ..aliases import Array, Values
+from ..data.des_y1 import DES_Y1, PROJECTION_TABLE
 from ..errors import InputError, UnphysicalError
 from ..options import number
 from .base import Edges, MassRange, Selection
@@ -55,6 +56,15 @@ class RedMaPPer(Selection):
     @cached_property
     def table(self) -> ProjectionTable:
         return read_projection_table(self.projection_table)
+
+    def with_packages(self, packages_path: str | None) -> Selection:
+        if self.projection_table != DES_Y1_TABLE:
+            return self
+        try:
+            table = DES_Y1.installed_folder(packages_path) / PROJECTION_TABLE
+        except InputError as error:
+            raise InputError(f"{error} Or give `selection` your own `projection_table`.") from None
+        return replace(self, projection_table=str(table))
 
     def check_bins(self, edges: Edges, z_min: float, z_max: float) -> None:
         first, last = self.table.z[[0, -1]]

@@ -1,95 +1,194 @@
 """Gaussian log-likelihoods, with their determinants."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.linalg import block_diag, cho_solve, lapack
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
 
 from ..aliases import Array
 from ..errors import InputError, UnphysicalError
 
 MAX_WHOLE_SIZE = 20_000
+_SMALLEST_BLOCK = 100
 _LN_2PI = math.log(2 * math.pi)
 identity = cache(np.eye)
+
+#: Part of a symmetric matrix: its rows, its columns, and their entries or just the diagonal's.
+Piece = tuple[Array, Array, Array]
 
 
 def cholesky(matrix: Array) -> Array:
     """The lower factor. LAPACK is called directly: SciPy's checks cost more than small factors."""
-    factor, failed = lapack.dpotrf(matrix, lower=True)
+    factor, failed = lapack.dpotrf(matrix, True)
     if failed:
         raise UnphysicalError("The covariance is not positive definite.")
     return factor
 
 
-def _whiten(factor: Array, rows: Array) -> Array:
-    return lapack.dtrtrs(factor, rows.T, lower=True)[0].T
+def _divide(factor: Array, columns: Array, transposed: bool = False) -> Array:
+    """factor^-1 columns, for a lower triangle or a diagonal."""
+    if factor.ndim == 1:
+        return (columns.T / factor).T
+    return lapack.dtrtrs(factor, columns, True, transposed)[0]
 
 
-class Gaussian:
-    """A covariance, whole or as the blocks on its diagonal, factorised once.
-
-    Rows of a residual are independent, like sky cells.
-    """
-
-    def __init__(self, *blocks: Array) -> None:
-        self.blocks, self.size = blocks, 0
-        self._factors: list[tuple[slice, Array]] = []
-        self._normalisation = 0.0
-        for factor in map(cholesky, blocks):
-            self._factors.append((slice(self.size, self.size + len(factor)), factor))
-            self.size += len(factor)
-            self._normalisation += float(2 * np.log(factor.diagonal()).sum())
-        self._normalisation += self.size * _LN_2PI
-
-    @cached_property
-    def variances(self) -> Array:
-        return np.concatenate([block.diagonal() for block in self.blocks])
-
-    @property
-    def covariance(self) -> Array:
-        return whole_matrix(self.blocks)
-
-    def chi2(self, residual: Array) -> float:
-        whitened = (_whiten(factor, residual[..., rows]) for rows, factor in self._factors)
-        return float(sum(np.vdot(white, white) for white in whitened))
-
-    def logp(self, residual: Array) -> float:
-        return -0.5 * (self.chi2(residual) + residual.size // self.size * self._normalisation)
-
-    def solve(self, columns: Array) -> Array:
-        """C^-1 columns."""
-        parts = [cho_solve((factor, True), columns[rows]) for rows, factor in self._factors]
-        return np.concatenate(parts)
-
-    def draw(self, rng: np.random.Generator) -> Array:
-        """One residual."""
-        normals = rng.standard_normal(self.size)
-        return np.concatenate([factor @ normals[rows] for rows, factor in self._factors])
+def _diagonal(block: Array) -> Array:
+    return block if block.ndim == 1 else block.diagonal()
 
 
-def whole_matrix(blocks: Iterable[Array]) -> Array:
-    """The matrix that has these blocks on its diagonal."""
-    blocks = list(blocks)
-    if (size := sum(map(len, blocks))) > MAX_WHOLE_SIZE:
+def check_whole_size(size: int) -> None:
+    """Refuse to hold the covariance of this many points as one matrix, if they are too many."""
+    if size > MAX_WHOLE_SIZE:
         raise InputError(
             f"This needs the covariance of {size} points as one matrix; the limit is "
             f"{MAX_WHOLE_SIZE}. Use fewer bins or annuli."
         )
-    return block_diag(*blocks)
 
 
-def low_rank_logp(observed: Array, mean: Array, response: Array) -> float:
-    """ln L of (cells, bins) counts for the covariance diag(mean) + response response^T.
+class Gaussian:
+    """A covariance of independent blocks, plus R R^T for a `response` R to a few shared modes.
 
-    By the Woodbury identity, only a matrix the size of the modes is factorised.
+    A block is a matrix or the diagonal of one. Blocks follow each other, or lie at their `rows`.
+    By the Woodbury identity, nothing larger than a block or the number of modes is factorised.
     """
-    residual, scaled = observed - mean, response.T / mean
-    pull = scaled.dot(residual.T)
-    factor, modes, failed = lapack.dposv(scaled.dot(response) + identity(len(scaled)), pull)
-    if failed:
-        raise UnphysicalError("The covariance is not positive definite.")
-    chi2 = float(np.vdot(residual, residual / mean)) - float(np.vdot(pull, modes))
-    ln_det = sum(np.log(mean).tolist()) + 2 * sum(map(math.log, factor.diagonal().tolist()))
-    return -0.5 * (chi2 + len(observed) * (ln_det + len(mean) * _LN_2PI))
+
+    def __init__(
+        self, *blocks: Array, rows: Sequence[Array] | None = None, response: Array | None = None
+    ) -> None:
+        self.blocks, self.size = blocks, 0
+        self._factors: list[tuple[Array | slice, Array]] = []
+        ln_root = 0.0
+        for index, block in enumerate(blocks):
+            factor = np.sqrt(block) if block.ndim == 1 else cholesky(block)
+            place = slice(self.size, self.size + len(block)) if rows is None else rows[index]
+            self._factors.append((place, factor))
+            self.size += len(block)
+            ln_root += sum(np.log(_diagonal(factor)).tolist())
+        self.response = response if response is None or response.size else None
+        if self.response is not None:
+            self._white = white = self._whiten(self.response)
+            self._core = cholesky(white.T.dot(white) + identity(white.shape[1]))
+            ln_root += sum(map(math.log, self._core.diagonal().tolist()))
+        self.ln_determinant = 2 * ln_root
+
+    @classmethod
+    def of_pieces(cls, pieces: Iterable[Piece], response: Array | None = None) -> "Gaussian":
+        """From pieces that fill the diagonal once, and any above it, which join their blocks."""
+        pieces = [piece for piece in pieces if piece[2].size]
+        own = [piece for piece in pieces if piece[0] is piece[1]]
+        owner = np.empty(sum(len(rows) for rows, *_ in own), dtype=int)
+        for index, (rows, *_) in enumerate(own):
+            owner[rows] = index
+        links = np.eye(len(own))
+        for rows, columns, _ in pieces:
+            links[owner[rows[0]], np.unique(owner[np.r_[rows, columns]])] = 1
+        count, group = connected_components(links, directed=False)
+        places = [np.flatnonzero(group[owner] == index) for index in range(count)]
+        blocks = []
+        for index, place in enumerate(places):
+            members = [piece for piece in pieces if group[owner[piece[0][0]]] == index]
+            blocks.append(members[0][2] if len(members) == 1 else _assemble(members, place))
+        in_turn = (np.diff(np.concatenate(places)) > 0).all()
+        return cls(*blocks, rows=None if in_turn else places, response=response)
+
+    @property
+    def pieces(self) -> list[Piece]:
+        """The blocks, without the response."""
+        places = [np.arange(self.size)[place] for place, _ in self._factors]
+        return [(place, place, block) for place, block in zip(places, self.blocks, strict=True)]
+
+    @cached_property
+    def variances(self) -> Array:
+        result = np.empty(self.size)
+        for rows, _, block in self.pieces:
+            result[rows] = _diagonal(block)
+        return result if self.response is None else result + np.vecdot(self.response, self.response)
+
+    @property
+    def covariance(self) -> Array:
+        return self.submatrix(np.arange(self.size))
+
+    def submatrix(self, rows: Array) -> Array:
+        """The covariance of these points, whose numbers must rise."""
+        matrix = _assemble(self.marginal_pieces(rows), np.arange(len(rows)))
+        if self.response is not None:
+            matrix += self.response[rows] @ self.response[rows].T
+        return matrix
+
+    def marginal_pieces(self, rows: Array) -> list[Piece]:
+        """The blocks of these points, numbered among themselves."""
+        pieces = []
+        for place, _, block in self.pieces:
+            if (kept := np.isin(place, rows)).any():
+                index = np.searchsorted(rows, place[kept])
+                pieces.append((index, index, block[np.ix_(*[kept] * block.ndim)]))
+        return pieces
+
+    def marginal(self, rows: Array) -> "Gaussian":
+        """The distribution of these points alone, whose numbers must rise."""
+        response = None if self.response is None else self.response[rows]
+        return Gaussian.of_pieces(self.marginal_pieces(rows), response)
+
+    def _whiten(self, columns: Array, transposed: bool = False) -> Array:
+        if len(self._factors) == 1:
+            return _divide(self._factors[0][1], columns, transposed)
+        result = np.empty(columns.shape)
+        for place, factor in self._factors:
+            result[place] = _divide(factor, columns[place], transposed)
+        return result
+
+    def chi2(self, residual: Array) -> float:
+        """Summed over the rows of `residual`, which are independent, like sky cells."""
+        white = self._whiten(residual.T)
+        chi2 = float(np.vdot(white, white))
+        if self.response is None:
+            return chi2
+        pull = lapack.dtrtrs(self._core, self._white.T.dot(white), True)[0]
+        return chi2 - float(np.vdot(pull, pull))
+
+    def logp(self, residual: Array) -> float:
+        copies = residual.size // self.size
+        return -0.5 * (self.chi2(residual) + copies * (self.ln_determinant + self.size * _LN_2PI))
+
+    def solve(self, columns: Array) -> Array:
+        """C^-1 columns."""
+        white = self._whiten(columns)
+        if self.response is not None:
+            white = white - self._white @ lapack.dpotrs(self._core, self._white.T @ white, True)[0]
+        return self._whiten(white, transposed=True)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        """One residual."""
+        result = rng.standard_normal(self.size)
+        for place, factor in self._factors:
+            result[place] = factor * result[place] if factor.ndim == 1 else factor @ result[place]
+        if self.response is not None:
+            result += self.response @ rng.standard_normal(self.response.shape[1])
+        return result
+
+
+def _assemble(pieces: Iterable[Piece], points: Array) -> Array:
+    """The symmetric matrix of these rising `points`."""
+    check_whole_size(len(points))
+    matrix = np.zeros((len(points), len(points)))
+    for rows, columns, entries in pieces:
+        i, j = np.searchsorted(points, rows), np.searchsorted(points, columns)
+        if entries.ndim == 1:
+            matrix[i, j] = entries
+        else:
+            matrix[np.ix_(j, i)] = entries.T
+            matrix[np.ix_(i, j)] = entries
+    return matrix
+
+
+def independent_pieces(matrix: Array, rows: Array) -> list[Piece]:
+    """The matrix of these points as its independent blocks, which make steps much faster."""
+    _, group = connected_components(matrix != 0, directed=False)
+    # Each block costs a call, so small neighbours stay together.
+    sizes = np.bincount(group)
+    group = (np.cumsum(sizes) - sizes)[group] // _SMALLEST_BLOCK
+    members = (np.flatnonzero(group == each) for each in np.unique(group))
+    return [(place := rows[each], place, matrix[np.ix_(each, each)]) for each in members]

@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,11 +18,14 @@ from cobaya.model import Model, get_model
 from cobaya.tools import deepcopy_where_possible, get_external_function
 from cobaya.yaml import InputSyntaxError, yaml_load_file
 
+from ..analysis import Expectation
 from ..chains import without_records
 from ..components.cluster_counts import ClusterCounts
+from ..components.evaluation import cluster_likelihoods, evaluate
 from ..components.fast_camb import OWN_OPTIONS, FastCAMB, exact
-from ..errors import InputError, UnphysicalError
+from ..errors import InputError
 from ..options import number, unknown
+from .absent_files import forget_absent_files
 
 Source: TypeAlias = Mapping[str, Any] | str | os.PathLike[str] | Model
 Params = Mapping[str, float] | None
@@ -78,18 +81,6 @@ def with_plain_camb(info: Mapping[str, Any]) -> dict[str, Any]:
     return {**info, "theory": theory}
 
 
-def _forget_if_absent(options: dict[str, Any], key: str) -> bool:
-    """Drop a file that does not exist, since a mock may be about to write it."""
-    file = options[key].get("file") if isinstance(options.get(key), Mapping) else options.get(key)
-    if not isinstance(file, str) or file == "sacc" or Path(file).expanduser().exists():
-        return False
-    logging.getLogger("input").warning(
-        "Going on without `%s`: there is no file %s.", key, Path(file).expanduser().absolute()
-    )
-    options[key] = None
-    return True
-
-
 def _declared_inputs(options: Mapping[str, Any], names: Iterable[str]) -> set[str]:
     """Those of `names` that a likelihood, given its full options, is known to take."""
     declared = {*(options.get("params") or ()), *(options.get("input_params") or ())}
@@ -116,6 +107,12 @@ def _without_other_likelihoods(info: dict[str, Any], clusters: list[str]) -> dic
     return {**info, "likelihood": likelihoods, "params": params, "prior": {}}
 
 
+def forget_absent(info: Mapping[str, Any], output: str | None = None) -> list[Path]:
+    """Apply `forget_absent_files` to each cluster likelihood of an input, which is changed."""
+    blocks = (info["likelihood"][name] for name in _components(info, "likelihood", ClusterCounts))
+    return [path for x in blocks if isinstance(x, dict) for path in forget_absent_files(x, output)]
+
+
 def build_model(info: Mapping[str, Any], *, only_clusters: bool = False) -> Model:
     """A quiet model of an input, which needs no data file that a mock is yet to write."""
     info = {block: deepcopy_where_possible(info[block]) for block in _MODEL_BLOCKS if block in info}
@@ -123,13 +120,7 @@ def build_model(info: Mapping[str, Any], *, only_clusters: bool = False) -> Mode
     clusters = _components(info, "likelihood", ClusterCounts)
     if not clusters:
         raise InputError("The input has no cobaya_clusters.ClusterCounts among its likelihoods.")
-    for options in (info["likelihood"][name] for name in clusters):
-        if isinstance(options, dict):
-            for option in ("counts", "catalog"):
-                _forget_if_absent(options, option)
-            for settings in map(options.get, ("mean_masses", "lensing")):
-                if isinstance(settings, dict) and _forget_if_absent(settings, "data"):
-                    _forget_if_absent(settings, "covariance")
+    forget_absent(info)
     if not only_clusters or len(clusters) == len(info["likelihood"]):
         return get_model(info)
     try:
@@ -182,7 +173,7 @@ def prepare(
 
 def cluster_likelihood(model: Model, name: str | None = None) -> ClusterCounts:
     """The cluster likelihood of this name, or the only one."""
-    found = {key: each for key, each in model.likelihood.items() if isinstance(each, ClusterCounts)}
+    found = cluster_likelihoods(model)
     if name is None and len(found) != 1:
         raise InputError(
             f"The model has {len(found)} cluster likelihoods. "
@@ -193,22 +184,8 @@ def cluster_likelihood(model: Model, name: str | None = None) -> ClusterCounts:
     return found[name or next(iter(found))]
 
 
-def move_to(model: Model, point: Mapping[str, float]) -> None:
-    """Run the theories at `point`, so that each cluster likelihood's `current()` is there.
-
-    It needs no data, and does not train FastCAMB.
-    """
-    with ExitStack() as stack:
-        stack.enter_context(exact(model))
-        for likelihood in model.likelihood.values():
-            if isinstance(likelihood, ClusterCounts):
-                stack.enter_context(likelihood.skipping_data())
-        loglikes = model.loglikes(point, as_dict=True, return_derived=False)
-    if any(
-        isinstance(model.likelihood[name], ClusterCounts) and logp != 0
-        for name, logp in loglikes.items()
-    ):
-        raise UnphysicalError(
-            "The cosmology cannot be computed at these parameter values. "
-            "Set `stop_at_error: true` for the Boltzmann code to see why."
-        )
+def expect(model: Model, point: Mapping[str, float], likelihood: str | None = None) -> Expectation:
+    """A cluster likelihood's prediction at `point`. It needs no data, and FastCAMB calls CAMB."""
+    name = cluster_likelihood(model, likelihood).get_name()
+    with exact(model):
+        return evaluate(model, point).expectations[name]

@@ -1,18 +1,49 @@
 """What the model expects at one point."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
 from ..aliases import Array
-from ..components.cluster_counts import MAX_ACCURACY, ClusterCounts
-from ..components.lensing import Lensing, Profiles
-from .inputs import Params, Source, cluster_likelihood, load_input, move_to, prepare
+from ..analysis import MAX_ACCURACY, Expectation
+from ..statistics.gaussian import Gaussian
+from .inputs import Params, Source, cluster_likelihood, expect, load_input, prepare
 
 #: The relative numerical error that the counts are meant to hold.
 TOLERANCE = 1e-3
 _EMPTY = 1e-4  # expected clusters; emptier bins are held to the same absolute error
+
+
+class Profiles:
+    """One probe's prediction inside its scale cuts, in the units of the input."""
+
+    def __init__(self, expected: Expectation, name: str) -> None:
+        self._expected, probe = expected, expected.analysis.probes[name]
+        self.name, self.layout = name, probe.layout
+        #: Such as (z bins, richness bins, annuli); NaN where a point is cut out.
+        self.signal = probe.layout.on_grid(expected.means[name])
+        #: The mean radius or angle over each annulus, if there are any.
+        self.radii = probe.layout.axes[-1].centres
+        self.radius_label, self.signal_label = probe.scale_label, probe.label
+
+    @cached_property
+    def _gaussian(self) -> Gaussian | None:
+        errors, lacking = self._expected.known_errors
+        if errors is None or self.name in lacking:
+            return None
+        return errors.marginal.marginal(errors.rows[self.name])
+
+    @property
+    def errors(self) -> Array | None:
+        """Standard deviations in the shape of `signal`: given, or else the model's."""
+        return self.layout.on_grid(np.sqrt(self._gaussian.variances)) if self._gaussian else None
+
+    @property
+    def covariance(self) -> Array | None:
+        """Of the flattened signal, without the points that are cut out."""
+        return self._gaussian.covariance if self._gaussian else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +58,44 @@ class Prediction:
     blended_fraction: Array
     #: Of the flattened counts, richness varying fastest; with `sky_cells`, of one cell's.
     covariance: Array
-    #: The model of each measurement beside the counts, flat, as the likelihood compares it.
+    #: The model of each probe beside the counts, flat, as the likelihood compares it.
     observables: Mapping[str, Array]
-    sky_cells: int | None = None
-    lensing: Profiles | None = None  #: set by `predict`, if the likelihood has that option
+    probes: Mapping[str, Profiles]  #: the same on their grids, with their errors
+    sky_cells: int | None
+    expectation: Expectation  #: from which all this comes
+
+    @classmethod
+    def of(cls, expected: Expectation) -> "Prediction":
+        analysis, sums = expected.analysis, expected.sums
+        return cls(
+            np.array(analysis.survey.z_edges),
+            np.array(analysis.survey.richness_edges),
+            sums.counts,
+            sums.mean_bias(),
+            sums.mean_mass(),
+            analysis.clusters.blended_fraction(sums, expected.values),
+            analysis.counts.cell_covariance(sums, expected.values),
+            {name: expected.means[name] for name in analysis.probes},
+            {name: Profiles(expected, name) for name in analysis.probes},
+            analysis.survey.sky_cells,
+            expected,
+        )
 
     @property
     def errors(self) -> Array:
         """The standard deviation of `counts`."""
         variance = self.covariance.diagonal() * (self.sky_cells or 1)
         return np.sqrt(variance).reshape(self.counts.shape)
+
+    @property
+    def lensing(self) -> Profiles | None:
+        """The stacked profiles, if the likelihood has that option."""
+        return self.probes.get("lensing")
+
+    @property
+    def joint_covariance(self) -> Array:
+        """Of the counts in use and then each of `observables`, with the terms between them."""
+        return self.expectation.moments().covariance
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -45,40 +104,13 @@ class Prediction:
                 value.flags.writeable = False
 
 
-def current_prediction(likelihood: ClusterCounts, *, bounded: bool = True) -> Prediction:
-    """The prediction at the point where the likelihood's model was last evaluated."""
-    sums, values = likelihood.current(bounded=bounded)
-    model = likelihood.cluster_model
-    return Prediction(
-        np.array(model.survey.z_edges),
-        np.array(model.survey.richness_edges),
-        sums.counts,
-        sums.mean_bias(),
-        sums.mean_mass(),
-        model.blended_fraction(sums, values),
-        likelihood.counts_statistic.covariance(sums, values),
-        {
-            each.name: each.predict(sums, values, likelihood.provider)
-            for each in likelihood.observables
-        },
-        model.survey.sky_cells,
-    )
-
-
 def predict(source: Source, params: Params = None, likelihood: str | None = None) -> Prediction:
     """Predict from a Cobaya input (a dict or a path) or a `Model`. No data are needed.
 
     Parameters that are not in `params` take their fixed or reference value. `likelihood` names the
     cluster likelihood if there are several.
     """
-    model, point = prepare(source, params)
-    chosen = cluster_likelihood(model, likelihood)
-    move_to(model, point)
-    result = current_prediction(chosen)
-    for each in chosen.observables:
-        if isinstance(each, Lensing):
-            result = replace(result, lensing=each.profiles(*chosen.current(), chosen.provider))
-    return result
+    return Prediction.of(expect(*prepare(source, params), likelihood))
 
 
 def numerical_errors(
@@ -87,8 +119,8 @@ def numerical_errors(
     """The largest relative change of each quantity when every grid and k_max are refined."""
     model, point = prepare(source, params)
     chosen = cluster_likelihood(model, likelihood)
-    info = load_input(model)
-    info["likelihood"][chosen.get_name()]["accuracy"] = min(2.5 * chosen.accuracy, MAX_ACCURACY)
+    info, accuracy = load_input(model), chosen.analysis.clusters.accuracy
+    info["likelihood"][chosen.get_name()]["accuracy"] = min(2.5 * accuracy, MAX_ACCURACY)
     coarse, fine = (predict(each, point, likelihood) for each in (model, info))
     filled = fine.counts > _EMPTY
     spread = np.sqrt(np.maximum(fine.covariance.diagonal(), _EMPTY))

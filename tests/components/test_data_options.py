@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 from cases import COUNTS
-from data_cases import SURVEY, loglike, stored_model
+from data_cases import SURVEY, loglike, stored_model, write_binned
 from scipy.stats import multivariate_normal
 
 from cobaya_clusters import InputError, mock, predict
-from cobaya_clusters.data.binned import write_binned
 
 DATA = np.array([[1300.0, 520.5, 240], [2300, 880, 330]])
 EDGES = SURVEY["z_edges"], SURVEY["richness_edges"]
@@ -137,7 +136,7 @@ def test_cosmodc2_can_be_fitted(planck_halos, shared_data):
     )
     best = minimize(lambda x: -model.loglike(x)[0], list(start.values()), method="Nelder-Mead")
     fitted = predict(model, dict(zip(start, best.x, strict=True)))
-    residual = (model.likelihood[COUNTS].counts_statistic.data.counts - fitted.counts).ravel()
+    residual = (model.likelihood[COUNTS].data.counts - fitted.counts).ravel()
     chi2 = residual @ np.linalg.solve(fitted.covariance, residual)
     assert best.success
     assert chi2 < 2 * 28

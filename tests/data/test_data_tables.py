@@ -5,10 +5,10 @@ import pandas
 import pytest
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
+from data_cases import read_counts, write_binned
 
 from cobaya_clusters import InputError
 from cobaya_clusters.data import table_formats, tables, text_table
-from cobaya_clusters.data.binned import read_binned, write_binned
 from cobaya_clusters.data.catalog import Catalog, read_catalog, write_catalog
 from cobaya_clusters.data.covariance import read_covariance
 from cobaya_clusters.data.tables import read_table
@@ -144,9 +144,9 @@ def test_written_files_read_back_exactly(tmp_path, suffix, cells):
     rng = np.random.default_rng(1)
     values = rng.random((3, 2, 2) if cells else (2, 2))
     file = write_binned(tmp_path / f"b.{suffix}", Z_EDGES, RICHNESS_EDGES, values)
-    table = read_binned(file, cells=cells)
-    assert (table.z_edges, table.richness_edges) == (Z_EDGES, RICHNESS_EDGES)
-    np.testing.assert_array_equal(table.values, values)
+    edges, counts = read_counts(file, sky_cells=cells)
+    assert edges == (Z_EDGES, RICHNESS_EDGES)
+    np.testing.assert_array_equal(counts, values)
     with pytest.raises(InputError, match="exists"):
         write_binned(file, Z_EDGES, RICHNESS_EDGES, values)
     for size in (0, 1, 50):
@@ -173,18 +173,18 @@ def test_written_files_read_back_exactly(tmp_path, suffix, cells):
     ],
 )
 def test_a_binned_table_as_users_save_it(saved, text):
-    table = read_binned(saved(text))
-    assert (table.z_edges, table.richness_edges) == (Z_EDGES, RICHNESS_EDGES)
-    assert table.values.tolist() == BIN_VALUES
+    edges, counts = read_counts(saved(text))
+    assert edges == (Z_EDGES, RICHNESS_EDGES)
+    assert counts.tolist() == BIN_VALUES
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (BINS.replace("541.5", "-99"), "data row 2, column 5: '-99' is negative"),
-        (BINS.replace("541.5", "nan"), "data row 2, column 5"),
+        (BINS.replace("541.5", "-99"), "-99, in the bin z 0.2 to 0.35, richness 30 to inf"),
+        (BINS.replace("541.5", "nan"), "data row 2: nan"),
         (BINS.partition("\n")[2], "no row for the bin z 0.2 to 0.35, richness 20 to 30"),
-        (BINS + "0.2 0.35 20 30 1\n", "data rows 1 and 5"),
+        (BINS + "0.2 0.35 20 30 1\n", "data row 1 and data row 5"),
         (BINS.replace("20 30", "20 29"), "no richness bin covers 29 to 30"),
         (BINS.replace("0.35 20", "0.4 20"), "data row 1: the redshift bin 0.2 to 0.4 overlaps"),
         (BINS.replace("\n", " 1\n"), "must have the 5 columns"),
@@ -195,14 +195,13 @@ def test_a_binned_table_as_users_save_it(saved, text):
 )
 def test_a_faulty_binned_table_is_named(saved, text, message):
     with pytest.raises(InputError, match=f"table.txt.*{message}"):
-        read_binned(saved(text))
+        read_counts(saved(text))
 
 
 def test_edges_must_agree_with_the_file(saved):
-    table = read_binned(saved(BINS))
-    table.check_edges(np.float32(Z_EDGES), RICHNESS_EDGES)
+    read_counts(saved(BINS), z_edges=np.float32(Z_EDGES), richness_edges=RICHNESS_EDGES)
     with pytest.raises(InputError, match="disagree with `richness_edges`"):
-        table.check_edges(None, (20, 30, 200))
+        read_counts(saved(BINS), richness_edges=(20, 30, 200))
 
 
 def test_identifiers_stay_exact(saved):
@@ -231,7 +230,7 @@ def test_covariance_formats(tmp_path):
         ("4 1\n0 9", "not symmetric: row 1, column 2 is 1"),
         ("4 7\n7 9", "not positive definite.*rows 1 and 2"),
         ("4 0\n0 0", "variance in row 2"),
-        ("4 nan\n0 9", "data row 1, column 2"),
+        ("4 nan\n0 9", "row 1, column 2"),
         ("1 0 0\n0 1 0\n0 0 1", "3 x 3, but 2 x 2"),
     ],
 )

@@ -1,5 +1,6 @@
 import hashlib
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from cobaya.log import LoggedError
 from cobaya.yaml import yaml_dump, yaml_load
 
 from cobaya_clusters import DESY1, InputError, mock, predict
-from cobaya_clusters.components import des_y1, des_y1_files
+from cobaya_clusters.data.des_y1 import DES_Y1
 from cobaya_clusters.data.download import RemoteFile
 from cobaya_clusters.tools.inputs import load_input, reference_point
 
@@ -117,9 +118,9 @@ def server(monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(DESY1, "_server", f"http://127.0.0.1:{http.server_port}")
-        for module in (des_y1, des_y1_files):
-            monkeypatch.setattr(module, "remote_files", lambda: files)
+        release = replace(DES_Y1, server=f"http://127.0.0.1:{http.server_port}")
+        vars(release)["files"] = files
+        monkeypatch.setattr(DESY1, "release", classmethod(lambda cls: release))
         yield faults, requests
         http.shutdown()
 
@@ -146,6 +147,6 @@ def test_a_failed_download_does_not_look_installed(server, tmp_path, fault):
 
 
 def test_the_manifest_pins_every_file():
-    files = des_y1_files.remote_files()
+    files = DES_Y1.files
     assert len({file.name for file in files}) == len(files) == 56
     assert all(len(file.address.split("/")[2]) == 40 for file in files)

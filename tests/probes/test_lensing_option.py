@@ -7,17 +7,16 @@ import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
 from cases import COUNTS, EXAMPLES, HALOS, cluster_model
+from data_cases import RICHNESS, write_binned
 from scipy.linalg import block_diag
 from scipy.stats import chi2, kstest, multivariate_normal
 
 import cobaya_clusters
-from cobaya_clusters.components.counts_data import CountsData
-from cobaya_clusters.components.lensing import Lensing
-from cobaya_clusters.data.lensing_tables import write_profiles
-from cobaya_clusters.data.sacc_files import read_sacc, write_sacc
+from cobaya_clusters.analysis import Analysis, parameter_labels
+from cobaya_clusters.data.sacc_files import write_sacc
 from cobaya_clusters.errors import InputError
-from cobaya_clusters.probes.lensing.settings import LensingSettings
-from cobaya_clusters.tools.inputs import cluster_likelihood, load_input, move_to, prepare
+from cobaya_clusters.tools.inputs import cluster_likelihood, expect, load_input, prepare
+from cobaya_clusters.tools.mocks.files import writers
 from cobaya_clusters.tools.mocks.survey import SurveyDrawer
 
 EDGES = [0.2, 0.4, 0.6], [20, 40, np.inf]
@@ -59,20 +58,40 @@ def model():
     return prepare(survey_input())[0]
 
 
-def observable(sacc=None, used=None, **settings):
-    clusters = cluster_model(*EDGES, selection="lognormal")
-    counts = CountsData(clusters.survey, sacc=sacc, used=used)
-    return Lensing(LensingSettings.of(PLAIN | settings), clusters, counts)
+def analysis(options=(), **settings):
+    bins = {"area_deg2": 400, "z_edges": EDGES[0], "richness_edges": EDGES[1]}
+    counts = {} if "sacc" in options else {"counts": np.ones((2, 2))}
+    lensing = {"selection": "lognormal", "lensing": PLAIN | settings}
+    return Analysis(bins | counts | lensing | dict(options))
+
+
+def measured(read):
+    return read.data.probes["lensing"], read.errors.marginal
+
+
+def through_files(read, halos, folder):
+    """The settings that read these data back from a mock's files."""
+    files = writers(read.predict(halos, RICHNESS), whole=False, sacc=False)
+    names = {"data": "lensing.csv", "covariance": "lensing_covariance.npy"}
+    for name in names.values():
+        files[name](folder / name, read.data)
+    return {key: str(folder / name) for key, name in names.items()}
 
 
 def table(path, values=SIGNAL, **others):
-    return str(write_profiles(path, *EDGES, RADIUS_EDGES[:-1], RADIUS_EDGES[1:], values, **others))
+    return str(write_binned(path, *EDGES, values, RADIUS_EDGES, **others))
 
 
 def test_each_choice_declares_its_parameters_and_no_others():
-    assert not LensingSettings.of(PLAIN).parameters
-    chosen = PLAIN | {"concentration": {"model": "duffy08", "nuisance": True}, "calibration": True}
-    assert set(LensingSettings.of(chosen).parameters) == {"lensing_c_ratio", "lensing_calibration"}
+    def declared(**settings):
+        options = {"selection": "lognormal", "z_edges": EDGES[0], "lensing": PLAIN | settings}
+        return {name.removeprefix("lensing_") for name in parameter_labels(options)} - {*RICHNESS}
+
+    assert not declared()
+    nuisance = {"model": "duffy08", "nuisance": True}
+    assert declared(concentration=nuisance, calibration=True) == {"c_ratio", "calibration"}
+    by_bin = declared(calibration="per_z_bin", source_shift=True)
+    assert by_bin == {"calibration_1", "calibration_2", "source_shift"}
 
 
 def test_lensing_parameters_are_fast(model):
@@ -88,12 +107,14 @@ def test_a_mock_is_fitted_from_its_files(model, tmp_path):
         "covariance": f"{tmp_path}/m_lensing_covariance.npy",
     }
     fit = cobaya.get_model(survey_input(SURVEY | files, counts=drawn.counts.tolist()))
-    like = cluster_likelihood(fit)
     total = fit.loglike(TRUTH, return_derived=False)
+    info = survey_input(None, counts=drawn.counts.tolist())
+    info["params"] = {k: x for k, x in info["params"].items() if not k.startswith(("lens", "misc"))}
+    counts_alone = cobaya.get_model(info)
     profiles = cobaya_clusters.predict(model).lensing
     assert profiles.signal.shape == (2, 2, 3)
     expected = multivariate_normal(profiles.signal.ravel(), profiles.covariance)
-    lensing = total - like.counts_statistic.logp(*like.current())
+    lensing = total - counts_alone.loglike({"H0": 70, "richness_A": 3.3}, return_derived=False)
     assert lensing == pytest.approx(expected.logpdf(drawn.observables["lensing"]), abs=1e-6)
     for name in ("lensing_c", "miscentring_fraction"):
         assert fit.loglike(TRUTH | {name: -0.1}, return_derived=False) == -np.inf
@@ -103,7 +124,7 @@ def test_a_mock_is_fitted_from_its_files(model, tmp_path):
 
 def test_mocks_scatter_as_the_covariance_says(model):
     profiles = cobaya_clusters.predict(model).lensing
-    drawer, rng = SurveyDrawer(cluster_likelihood(model)), np.random.default_rng(0)
+    drawer, rng = SurveyDrawer(expect(model, TRUTH)), np.random.default_rng(0)
     residuals = [
         drawer.draw(rng).observables["lensing"] - profiles.signal.ravel() for _ in range(60)
     ]
@@ -113,13 +134,11 @@ def test_mocks_scatter_as_the_covariance_says(model):
 
 def test_alternating_cosmologies_do_not_mix(model):
     """Dragging returns to an earlier cosmology, and the distances must return with it."""
-    like = cluster_likelihood(model)
-    lensing, seen = like.observables[0], []
+    seen = []
     for hubble in (70, 60, 70, 60):
-        move_to(model, TRUTH | {"H0": hubble, "lensing_c": 5 + 1e-12 * len(seen)})
-        sums, values = like.current()
-        seen.append(lensing.predict(sums, values, like.provider))
-        distances = lensing._distances(sums.halos.cosmology)
+        found = expect(model, TRUTH | {"H0": hubble, "lensing_c": 5 + 1e-12 * len(seen)})
+        seen.append(found.means["lensing"])
+        distances = found.halos.cosmology.distances
         expected = FlatLambdaCDM(hubble, 0.1424 / (hubble / 100) ** 2).angular_diameter_distance(
             1.3
         )
@@ -141,11 +160,20 @@ def test_lensing_enters_forecasts():
     assert cobaya_clusters.fisher(model).sigma["lensing_c"] == pytest.approx(expected, rel=2e-3)
 
 
-def test_a_file_that_a_mock_will_write_need_not_exist():
-    files = {"data": "absent.csv", "covariance": "absent.txt"}
-    assert cobaya_clusters.predict(survey_input(SURVEY | files)).lensing is not None
-    with pytest.raises(InputError, match=r"no file .*absent.csv"):
-        observable(**files)
+def test_only_the_mock_that_writes_a_covariance_goes_on_without_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    info = survey_input(
+        SURVEY | {"data": "m_lensing.csv", "covariance": "m_lensing_covariance.npy"}
+    )
+    errors_in_table = survey_input(SURVEY | {"data": "m_lensing.csv"})
+    for tool in (cobaya_clusters.predict, cobaya_clusters.fisher, cobaya_clusters.mock):
+        for each in (info, errors_in_table):
+            with pytest.raises(InputError, match=r"no file .*m_lensing"):
+                tool(each)
+    with pytest.raises(InputError, match=r"no file .*m_lensing_covariance"):
+        cobaya_clusters.mock(info, output="other")
+    cobaya_clusters.mock(info, output="m")
+    assert cobaya_clusters.predict(info).lensing.errors.min() > 0
 
 
 def test_friends_of_friends_masses_are_refused_at_once():
@@ -157,9 +185,9 @@ def test_friends_of_friends_masses_are_refused_at_once():
 
 
 def test_the_reduced_shear_in_cores_draws_a_warning(caplog):
-    observable(quantity="reduced_shear", sources={"z": 1}, min_radius=0.3)
+    analysis(quantity="reduced_shear", sources={"z": 1}, min_radius=0.3)
     assert not caplog.text
-    observable(quantity="reduced_shear", sources={"z": 1})
+    analysis(quantity="reduced_shear", sources={"z": 1})
     assert "not weak" in caplog.text
 
 
@@ -179,10 +207,11 @@ def test_the_stack_is_the_one_sum_over_single_halos(planck_halos, options):
     values = {"richness_A": 3.3, "richness_B": 0.75, "richness_C": 0.5, "richness_sigma": 0.25}
     values |= {"h": 0.7, "photoz_mean": 0, "photoz_sigma": 0.02, "photoz_richness_slope": -0.5}
     sums = cluster_model(*EDGES, selection="lognormal", **options).sums(planck_halos, values)
-    lensing = observable().model
+    probe = analysis().probes["lensing"]
+    (lensing,) = probe.models
     single = lensing.each_halo(values, lensing.lenses(sums, None))[0]
     expected = np.stack([sums.mean(single[..., r]) for r in range(4)], axis=-1)
-    np.testing.assert_allclose(lensing.signal(values, sums, None), expected, rtol=1e-10)
+    np.testing.assert_allclose(probe.mean(sums, values), expected, rtol=1e-10)
 
 
 def test_rows_may_come_in_any_order_and_the_covariance_follows_them(tmp_path):
@@ -190,76 +219,129 @@ def test_rows_may_come_in_any_order_and_the_covariance_follows_them(tmp_path):
     order = np.random.default_rng(0).permutation(16)
     (tmp_path / "b.csv").write_text("\n".join([header.upper(), *np.array(rows)[order]]))
     np.savetxt(tmp_path / "c.txt", COVARIANCE[np.ix_(order, order)])
-    read = observable(
+    read = analysis(
         radius_edges=None, data=str(tmp_path / "b.csv"), covariance=str(tmp_path / "c.txt")
     )
-    np.testing.assert_array_equal(read.data, SIGNAL.ravel())
-    np.testing.assert_allclose(read.errors.covariance, COVARIANCE)
+    np.testing.assert_array_equal(measured(read)[0], SIGNAL.ravel())
+    np.testing.assert_allclose(measured(read)[1].covariance, COVARIANCE)
 
 
-@pytest.mark.parametrize("used", [[1, 1, 1, 1], [0, 0, 1, 1], [1, 0, 0, 1]])
-def test_blocks_give_the_likelihood_of_the_whole_matrix(tmp_path, used):
+FIRST_BIN = {"z": [0.2, 0.4], "richness": [20, 40]}
+
+
+@pytest.mark.parametrize(
+    ("cuts", "used"),
+    [
+        (None, [1, 1, 1, 1]),
+        ({"z": [0.2, 0.4]}, [0, 0, 1, 1]),
+        ([FIRST_BIN, {"z": [0.4, 0.6], "richness": [40, np.inf]}], [0, 1, 1, 0]),
+    ],
+)
+def test_blocks_give_the_likelihood_of_the_whole_matrix(planck_halos, tmp_path, cuts, used):
     per_bin = np.einsum("iaib->iab", COVARIANCE.reshape(4, 4, 4, 4))
     whole, kept = block_diag(*per_bin), np.repeat(used, 4) > 0
     np.save(tmp_path / "per_z.npy", [whole[:8, :8], whole[8:, 8:]])
     expected = multivariate_normal(cov=whole[np.ix_(kept, kept)]).logpdf(SIGNAL.ravel()[kept])
-    settings = {"data": SIGNAL.tolist(), "used": np.array(used, bool)}
     for given in (whole, per_bin.reshape(2, 2, 4, 4), tmp_path / "per_z.npy"):
-        read = observable(covariance=given, **settings)
-        assert len(read.errors.blocks) == any(used[:2]) + any(used[2:])
-        assert read.errors.logp(read.data) == pytest.approx(expected)
-    read.write_mock(f"{tmp_path}/m", read.data, read.errors)
-    again = observable(covariance=read.mock_paths(f"{tmp_path}/m")[1], **settings)
-    assert again.errors.logp(again.data) == pytest.approx(expected)
+        read = analysis({"exclude": cuts}, covariance=given, data=SIGNAL.tolist())
+        data, errors = measured(read)
+        assert errors.logp(data) == pytest.approx(expected)
+    data, errors = measured(analysis(exclude=cuts, **through_files(read, planck_halos, tmp_path)))
+    assert errors.logp(data) == pytest.approx(expected)
 
 
 def test_columns_of_errors_and_boosts(tmp_path):
     file = table(tmp_path / "a.txt", error=SIGNAL / 10, boost=1 + SIGNAL / 100)
-    read = observable(data=file, max_radius=3)
-    np.testing.assert_allclose(read.errors.covariance, np.diag(SIGNAL[..., :3].ravel() ** 2 / 100))
-    np.testing.assert_allclose(read.model.boost, 1 + SIGNAL[..., :3] / 100)
+    read, kept = analysis(data=file, max_radius=3), SIGNAL[..., :3]
+    np.testing.assert_allclose(measured(read)[1].covariance, np.diag(kept.ravel() ** 2 / 100))
+    np.testing.assert_allclose(read.probes["lensing"].saved_columns()["boost"], 1 + kept / 100)
 
 
-def test_cuts_and_excluded_bins_drop_the_same_points_everywhere(tmp_path):
-    used = np.array([False, True, True, True])
-    settings = {"min_radius": 0.5, "max_radius": 5, "used": used}
-    read = observable(data=SIGNAL.tolist(), covariance=COVARIANCE.tolist(), **settings)
-    kept = [5, 6, 9, 10, 13, 14]
-    np.testing.assert_array_equal(read.data, SIGNAL.ravel()[kept])
-    np.testing.assert_allclose(read.errors.covariance, COVARIANCE[np.ix_(kept, kept)])
-    assert np.isnan(read.on_bins(read.data)[0, 0]).all()
-    read.write_mock(f"{tmp_path}/m", read.data, read.errors)
-    data, covariance = map(str, read.mock_paths(f"{tmp_path}/m"))
-    again = observable(data=data, covariance=covariance, **settings)
-    np.testing.assert_array_equal(again.data, read.data)
-    np.testing.assert_array_equal(again.errors.covariance, read.errors.covariance)
+@pytest.mark.parametrize("column", ["one_plus_boost", "use"])
+def test_a_column_that_looks_meant_for_us_is_not_ignored(tmp_path, column):
+    with pytest.raises(InputError, match=f"'{column}' would be ignored"):
+        analysis(data=table(tmp_path / "a.csv", error=SIGNAL, **{column: 1 + (SIGNAL > 12)}))
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "kept"),
+    [
+        ({"exclude": FIRST_BIN}, {"min_radius": 0.5, "max_radius": 5}, [5, 6, 9, 10, 13, 14]),
+        ({}, {"min_radius": [1, 3], "max_radius": 9}, [2, 3, 6, 7, 11, 15]),
+        ({}, {"min_radius": [[1, 3], [3, 0.3]], "exclude": FIRST_BIN}, [7, 11, 13, 14, 15]),
+        (
+            {},
+            {"max_radius": 1, "exclude": FIRST_BIN | {"radius": [0.3, 1]}},
+            [0, 4, 5, 8, 9, 12, 13],
+        ),
+    ],
+)
+def test_cuts_drop_the_same_points_everywhere(planck_halos, tmp_path, options, settings, kept):
+    """What is cut out may hold anything."""
+    signal, matrix = np.full(16, np.nan), np.full((16, 16), np.nan)
+    signal[kept], matrix[np.ix_(kept, kept)] = SIGNAL.ravel()[kept], COVARIANCE[np.ix_(kept, kept)]
+    read = analysis(options, data=signal.reshape(SHAPE), covariance=matrix, **settings)
+    again = analysis(options, **through_files(read, planck_halos, tmp_path), **settings)
+    whole = analysis().predict(planck_halos, RICHNESS).means["lensing"]
+    for each in (read, again):
+        np.testing.assert_array_equal(measured(each)[0], signal[kept])
+        np.testing.assert_array_equal(measured(each)[1].covariance, COVARIANCE[np.ix_(kept, kept)])
+        model = each.predict(planck_halos, RICHNESS).means["lensing"]
+        np.testing.assert_allclose(model, whole[kept], rtol=1e-3)
+    assert read.counts.layout.used.sum() == 4 - bool(options)
+
+
+def test_profiles_for_only_some_bins(tmp_path):
+    header, *rows = (tmp_path / table(tmp_path / "a.csv")).read_text().splitlines()
+    kept = [*range(4), *range(8, 12)]
+    (tmp_path / "b.csv").write_text("\n".join([header, *np.array(rows)[kept]]))
+    for matrix in (COVARIANCE, COVARIANCE[np.ix_(kept, kept)]):
+        data, errors = measured(analysis(data=str(tmp_path / "b.csv"), covariance=matrix))
+        np.testing.assert_array_equal(data, SIGNAL.ravel()[kept])
+        np.testing.assert_array_equal(errors.covariance, COVARIANCE[np.ix_(kept, kept)])
+
+
+@pytest.mark.parametrize("quantity", ["delta_sigma", "reduced_shear"])
+def test_each_redshift_bin_has_its_own_sources_shift_and_calibration(quantity):
+    def predicted(params=(), **settings):
+        info = survey_input(SURVEY | {"quantity": quantity, "weighting": "clusters"} | settings)
+        info["params"] |= dict(params)
+        if settings.get("calibration") == "per_z_bin":
+            del info["params"]["lensing_calibration"]
+        return cobaya_clusters.predict(info).lensing
+
+    planes = [{"z": z, "density_arcmin2": 8} for z in (0.9, 1.3)]
+    near, far = (predicted(sources=each) for each in planes)
+    factors = {"lensing_calibration_1": 1.0, "lensing_calibration_2": 1.1}
+    both = predicted(factors, sources=planes, calibration="per_z_bin")
+    np.testing.assert_allclose(both.signal, [near.signal[0], 1.1 * far.signal[1]], rtol=1e-5)
+    np.testing.assert_allclose(both.errors[0], near.errors[0], rtol=1e-3)
+
+    # Sources at 0.9 that are truly at 1.3 shear as those do, and DeltaSigma is overestimated.
+    shifts = {"lensing_source_shift_1": 0.4, "lensing_source_shift_2": 0.0}
+    shifted = predicted(shifts, sources=planes[0], source_shift="per_z_bin")
+    np.testing.assert_allclose(shifted.signal[1], near.signal[1], rtol=1e-5)
+    if quantity == "reduced_shear":
+        np.testing.assert_allclose(shifted.signal[0], far.signal[0], rtol=1e-4)
+    else:
+        frame = FlatLambdaCDM(70, 0.3).comoving_distance
+        excess = (1 - frame(0.31) / frame(1.3)) / (1 - frame(0.31) / frame(0.9))
+        np.testing.assert_allclose(shifted.signal[0] / near.signal[0], excess.value, rtol=0.02)
 
 
 def test_profiles_from_sacc(tmp_path, planck_halos):
-    plain = observable()
-    values = {"cluster_counts": np.ones((2, 2)), plain.sacc_type: SIGNAL * 1e12}
-    matrix = np.eye(20)
-    matrix[4:, 4:] = COVARIANCE * 1e24
-
-    def saved():
-        path = tmp_path / "a.fits"
-        return read_sacc(
-            write_sacc(path, 400, *EDGES, values, matrix, radii=plain.sacc_radii, force=True)
-        )
-
+    pytest.importorskip("sacc")
+    values = {"cluster_counts": np.ones((2, 2)), "cluster_delta_sigma": SIGNAL * 1e12}
+    radii = np.array([RADIUS_EDGES[:-1], RADIUS_EDGES[1:], RADIUS_EDGES[1:]])
+    matrix = block_diag(np.eye(4), COVARIANCE * 1e24)
+    file = {"sacc": write_sacc(tmp_path / "a.fits", 400, *EDGES, values, matrix, radii=radii)}
     with pytest.raises(InputError, match="per_mpc2"):
-        observable(saved(), data="sacc")
-    read = observable(saved(), data="sacc", per_mpc2=True, radius_edges=None)
-    np.testing.assert_allclose(read.data, SIGNAL.ravel() * 1e12)
-    np.testing.assert_allclose(read.errors.covariance, COVARIANCE * 1e24)
-    point = {"richness_A": 3.3, "richness_B": 0.75, "richness_C": 0, "richness_sigma": 0.25, "h": 1}
-    sums = cluster_model(*EDGES, selection="lognormal").sums(planck_halos, point)
-    np.testing.assert_allclose(
-        read.predict(sums, point, None), plain.predict(sums, point, None) * 1e12
-    )
-    matrix[0, 5] = matrix[5, 0] = 1e11
-    with pytest.raises(InputError, match="correlates counts with profiles"):
-        observable(saved(), data="sacc", per_mpc2=True)
+        analysis(file, data="sacc")
+    read = analysis(file, data="sacc", per_mpc2=True, radius_edges=None)
+    np.testing.assert_allclose(measured(read)[0], SIGNAL.ravel() * 1e12)
+    np.testing.assert_allclose(measured(read)[1].covariance, COVARIANCE * 1e24)
+    got, plain = (x.predict(planck_halos, RICHNESS).means["lensing"] for x in (read, analysis()))
+    np.testing.assert_allclose(got, plain * 1e12)
 
 
 DATA = {"data": SIGNAL.tolist(), "covariance": COVARIANCE.tolist()}
@@ -289,12 +371,12 @@ DATA = {"data": SIGNAL.tolist(), "covariance": COVARIANCE.tolist()}
         ({"radius_edges": [100, 1000]}, "not in kpc"),
         ({"radius_edges": list(np.geomspace(1, 2, 500))}, "limit is 200"),
         ({"radii": [1, 2]}, "not both"),
-        ({"min_radius": 20}, "leave no annulus"),
+        ({"min_radius": 20}, "leaves no annulus"),
         ({"mean_richness": [25, 30]}, "one inside each"),
         ({"boost": np.full(SHAPE, 0.1)}, r"Give 1 \+ B"),
-        ({"data": SIGNAL.tolist()}, "needs a `covariance`"),
+        ({"data": SIGNAL.tolist()}, "needs `errors` or `covariance`"),
         ({"data": "sacc"}, "needs a file in `sacc`"),
-        (DATA | {"data": SIGNAL[0]}, "2 redshift bins"),
+        (DATA | {"data": SIGNAL[0]}, "2 in z, each of 2 in richness"),
         (DATA | {"data": SIGNAL * np.nan}, "finite"),
         (DATA | {"covariance": np.eye(4)}, "16 x 16"),
         (DATA | {"covariance": np.ones((2, 2, 4, 4))}, "not positive definite"),
@@ -303,15 +385,15 @@ DATA = {"data": SIGNAL.tolist(), "covariance": COVARIANCE.tolist()}
 )
 def test_mistakes_are_named(settings, message):
     with pytest.raises(InputError, match=message):
-        observable(**settings)
+        analysis(**settings)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda rows: rows[:-1], "no row for the bin.*radii 3 to 10"),
+        (lambda rows: rows[:-1], "no row for the bin.*radius 3 to 10"),
         (lambda rows: [*rows, rows[1]], "both the bin"),
-        (lambda rows: [row.replace("0.6", "0.7") for row in rows], "disagree with `z_edges`"),
+        (lambda rows: [row.replace("0.6", "0.7") for row in rows], "not one of the bins"),
         (lambda rows: [row.replace("3.0,10.0", "3.0,12.0") for row in rows], "not those of the"),
         (lambda rows: [row.replace("3.0,10.0", "10.0,3.0") for row in rows], "Swap"),
     ],
@@ -320,7 +402,7 @@ def test_mistakes_in_files_are_named(tmp_path, change, message):
     file = tmp_path / table(tmp_path / "a.csv", error=SIGNAL)
     file.write_text("\n".join(change(file.read_text().splitlines())))
     with pytest.raises(InputError, match=message):
-        observable(data=str(file))
+        analysis(data=str(file))
 
 
 def test_des_y1_takes_its_profiles_or_its_masses(packages_path):
@@ -328,10 +410,9 @@ def test_des_y1_takes_its_profiles_or_its_masses(packages_path):
     model, point = prepare(info)
     model.logposterior(point)
     like = cluster_likelihood(model)
-    (lensing,) = like.observables
-    assert lensing.shape == (3, 4, 11)
-    residual = lensing.data - lensing.predict(*like.current(), like.provider)
-    assert chi2.sf(lensing.errors.chi2(residual), residual.size) > 0.01
+    assert like.analysis.probes["lensing"].layout.shape == (3, 4, 11)
+    fit = expect(model, point).moments().chi2(like.analysis.points(like.data))
+    assert chi2.sf(fit["lensing"], 132) > 0.01
     del info["likelihood"]["cobaya_clusters.DESY1"]["mean_masses"]
     with pytest.raises(InputError, match="same data twice"):
         prepare(info)

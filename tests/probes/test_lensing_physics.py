@@ -13,11 +13,12 @@ from scipy.optimize import least_squares
 from scipy.special import jv
 from scipy.stats import chi2
 
+from cobaya_clusters import Analysis
 from cobaya_clusters.cosmology.distances import Distances
 from cobaya_clusters.cosmology.linear import LinearCosmology
 from cobaya_clusters.cosmology.redshifts import redshift_nodes
 from cobaya_clusters.cosmology.spectra import nonlinear_tail, resample_power
-from cobaya_clusters.data.des_y1_lensing import read_des_y1_lensing
+from cobaya_clusters.data.des_y1 import read_des_y1_lensing
 from cobaya_clusters.errors import UnphysicalError
 from cobaya_clusters.halos.abundance import HaloFits, Halos
 from cobaya_clusters.halos.bias import Tinker10Bias
@@ -25,8 +26,8 @@ from cobaya_clusters.halos.definitions import MassDefinition
 from cobaya_clusters.halos.mass_functions import Tinker08
 from cobaya_clusters.probes.lensing.geometry import two_planes
 from cobaya_clusters.probes.lensing.noise import Noise, covariance
-from cobaya_clusters.probes.lensing.settings import LensingSettings, SourceSettings
-from cobaya_clusters.probes.lensing.stacking import Lenses
+from cobaya_clusters.probes.lensing.sources import SourceSettings
+from cobaya_clusters.probes.lensing.stacking import Lenses, StackedLensing
 from cobaya_clusters.selection.blend import Blend
 from cobaya_clusters.selection.lognormal import LogNormal
 from cobaya_clusters.survey.grids import HaloTable
@@ -82,11 +83,23 @@ def inverse_critical(cosmology, lens, source):
     return value.to_value("pc2/Msun")
 
 
-def lensing(edges, *, points=False, richness_edges=RICHNESS_EDGES, boost=None, **settings):
+class Stack(StackedLensing):
+    def measured(self, values, sums, distances):
+        lenses = self.lenses(sums, distances)
+        return self.signal(sums, lenses, self.stacks(values, lenses))
+
+
+def probe(edges, *, points=False, richness_edges=RICHNESS_EDGES, z_edges=Z_EDGES, **settings):
     plain = {"units": "physical", "assumed_cosmology": None, "concentration": "free"}
-    inner, outer = (edges, edges) if points else (edges[:-1], edges[1:])
-    settings = LensingSettings(**{**plain, "two_halo": None, **settings})
-    return settings.model(inner, outer, boost, Z_EDGES, richness_edges)
+    plain |= {"two_halo": None, "radii" if points else "radius_edges": edges}
+    bins = {"z_edges": z_edges, "richness_edges": richness_edges, "area_deg2": 1500}
+    return Analysis({**bins, "selection": "lognormal", "lensing": plain | settings}).probes[
+        "lensing"
+    ]
+
+
+def lensing(edges, **settings):
+    return Stack(**vars(probe(edges, **settings).models[0]))
 
 
 def clusters(z_edges=Z_EDGES, richness_edges=RICHNESS_EDGES, **options):
@@ -255,7 +268,7 @@ def test_stacks_match_simulated_pairs(halos, settings, blends, size):
         assumed_cosmology={"Omega_m": 0.5},
         sources={"mean_z": 0.8},
         **settings,
-    ).signal(values, model.sums(halos, values), distances_of(TRUE))
+    ).measured(values, model.sums(halos, values), distances_of(TRUE))
     mean, error = simulate(halos, model, values, settings, edges, assumed, size, seed=1)
     pulls = (ours - mean) / error
     print("largest difference, typical error:", abs(ours / mean - 1).max(), np.median(error / mean))
@@ -292,13 +305,13 @@ def test_all_units_describe_the_same_profile(halos):
     settings = {"two_halo": "sum", "miscentring": "gamma", "selection_bias": "broken_power_law"}
     bias = {"amplitude": 0.3, "radius_h": 2.0, "inner": 1.0, "outer": -0.5}
     values = VALUES | {f"lensing_bias_{name}": value for name, value in bias.items()}
-    physical = lensing(edges, **settings).signal(values, sums, None)
+    physical = lensing(edges, **settings).measured(values, sums, None)
     for units, length, density in [
         ("comoving", 1 + z, (1 + z) ** -2),
         ("physical_h", H, 1 / H),
         ("comoving_h", H * (1 + z), 1 / H / (1 + z) ** 2),
     ]:
-        signal = lensing(edges * length, units=units, **settings).signal(values, sums, None)
+        signal = lensing(edges * length, units=units, **settings).measured(values, sums, None)
         np.testing.assert_allclose(signal, physical * density, rtol=1e-4)
 
 
@@ -308,12 +321,17 @@ def test_factors_on_the_signal(halos):
     boost = 1 + np.arange(12).reshape(1, 4, 3) / 20
     bias = {"amplitude": 0.3, "radius_h": 2.0, "inner": 1.0, "outer": -1.0}
     values = VALUES | {f"lensing_bias_{name}": value for name, value in bias.items()}
-    model = lensing(
-        radii, points=True, boost=boost, calibration=True, selection_bias="broken_power_law"
+    model = probe(
+        radii,
+        points=True,
+        z_edges=(0.3, 0.5),
+        boost=boost,
+        calibration=True,
+        selection_bias="broken_power_law",
     )
     x = radii * H * (1 + z) / 2
-    expected = lensing(radii, points=True).signal(VALUES, sums, None) * 1.1 / boost
-    signal = model.signal(values | {"lensing_calibration": 1.1}, sums, None)
+    expected = lensing(radii, points=True).measured(VALUES, sums, None) * 1.1 / boost
+    signal = model.mean(sums, values | {"lensing_calibration": 1.1})
     np.testing.assert_allclose(signal, expected * (1 + 0.3 * x / (1 + x**2)), rtol=1e-5)
 
 
@@ -333,7 +351,7 @@ def test_factors_on_the_signal(halos):
 def test_default_grids_are_converged(halos, z_edges, settings, scatter):
     values, model = VALUES | {"richness_sigma": scatter}, lensing(DES_EDGES[5:], **settings)
     default, fine = (
-        replace(model, accuracy=accuracy).signal(
+        replace(model, accuracy=accuracy).measured(
             values, clusters(z_edges, accuracy=accuracy).sums(halos, values), distances_of(TRUE)
         )
         for accuracy in (1, 3)
@@ -352,7 +370,7 @@ def test_default_grids_are_converged(halos, z_edges, settings, scatter):
 )
 def test_undefined_values_are_unphysical(halos, bad):
     with pytest.raises(UnphysicalError):
-        lensing(DES_EDGES, miscentring="gamma").signal(
+        lensing(DES_EDGES, miscentring="gamma").measured(
             VALUES | bad, clusters().sums(halos, VALUES), None
         )
 
@@ -377,7 +395,7 @@ def test_the_far_corners_of_wide_priors_are_finite(halos, amplitude, concentrati
     for _ in range(5):
         values = VALUES | {name: rng.uniform(*ends) for name, ends in limits.items()}
         values |= {name: 10 ** rng.uniform(-2, 2) for name in ("lensing_c", "miscentring_scale_h")}
-        signal = model.signal(values, clusters().sums(halos, values), distances_of(TRUE))
+        signal = model.measured(values, clusters().sums(halos, values), distances_of(TRUE))
         assert np.isfinite(signal).all()
 
 

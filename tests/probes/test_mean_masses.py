@@ -3,12 +3,11 @@ import numpy as np
 import pytest
 from cases import COUNTS, reference_input
 from cobaya.log import LoggedError
-from data_cases import SURVEY, loglike, stored_model
+from data_cases import SURVEY, loglike, stored_model, write_binned
 from scipy import stats
 from scipy.linalg import block_diag
 
 from cobaya_clusters import InputError, mock, predict
-from cobaya_clusters.data.binned import write_binned
 
 DATA = {"counts": [[1300, 520, 240], [2300, 880, 330]]}
 MASSES = np.array([[14.2, 14.45, 14.8], [14.15, 14.4, 14.7]])
@@ -42,7 +41,9 @@ def test_the_masses_add_a_gaussian(planck_halos, model_masses, tmp_path):
     file = write_binned(tmp_path / "m.csv", *edges, gap, error=errors)
     settings = {"data": str(file), "exclude": {"z": [0.2, 0.35], "richness": [20, 30]}}
     assert added(settings) == normal(np.diag(errors[1:] ** 2), slice(1, None))
-    with pytest.raises(InputError, match=r"m\.csv: nan, in the bin z 0\.2 to 0\.35, richness 20"):
+    with pytest.raises(
+        InputError, match=r"m\.csv: data row 1: nan, in the bin z 0\.2 to 0\.35, richness 20"
+    ):
         added({"data": str(file)})
 
 
@@ -124,7 +125,7 @@ def test_the_mass_definition_must_be_the_halos():
         ({"data": (10**MASSES).tolist(), "errors": 0.1}, "is not log10"),
         ({"data": [14, 14], "errors": 0.1}, r"shape \(2,\)"),
         ({"data": 14.2, "errors": 0.1}, "one number"),
-        ({"errors": 0}, "not an error in dex"),
+        ({"errors": 0}, "not an error of log10 mass"),
         ({"errors": 0.1, "covariance": MASS_MATRIX.tolist()}, "given twice"),
         ({"errors": 0.1, "cosmology": {"Omega_m": {"slope": 1}}}, "needs the setting `pivot`"),
         ({"data": "sacc"}, "needs a file in `sacc`"),
@@ -133,10 +134,3 @@ def test_the_mass_definition_must_be_the_halos():
 def test_mistakes_stop_at_initialisation(planck_halos, settings, message):
     with pytest.raises(LoggedError, match=message):
         stored_model(planck_halos, mean_masses=PLAIN | settings)
-
-
-def test_correlations_between_counts_and_masses_are_not_dropped(planck_halos):
-    joint = block_diag(COUNT_MATRIX, MASS_MATRIX)
-    joint[1, 8] = joint[8, 1] = 0.1
-    with pytest.raises(InputError, match="correlates count 2 with mass 3"):
-        stored_model(planck_halos, mean_masses=PLAIN, covariance=joint.tolist())

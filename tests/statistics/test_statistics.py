@@ -1,19 +1,18 @@
 """Each statistic against a direct evaluation of its definition."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from cases import VALUES, cluster_model
 from scipy import optimize, special, stats
 
-from cobaya_clusters.components.counts_data import CountsData
-from cobaya_clusters.components.counts_statistic import CountsStatistic
 from cobaya_clusters.data.catalog import Catalog
 from cobaya_clusters.errors import InputError
+from cobaya_clusters.probes.counts.observed import ObservedCounts
+from cobaya_clusters.probes.counts.probe import Counts
 from cobaya_clusters.statistics.compound import PoissonCounts, draw_counts
-from cobaya_clusters.statistics.gaussian import Gaussian, low_rank_logp
+from cobaya_clusters.statistics.gaussian import Gaussian
 
 
 def toy(rng, level, rms, correlation):
@@ -75,15 +74,15 @@ def test_sky_cells_are_independent():
     assert together.poisson_logp(mean) == pytest.approx(stats.poisson.logpmf(observed, mean).sum())
     covariance = np.diag(mean) + response @ response.T
     want = stats.multivariate_normal(mean, covariance).logpdf(observed).sum()
-    assert low_rank_logp(observed, mean, response) == pytest.approx(want)
+    assert Gaussian(mean, response=response).logp(observed - mean) == pytest.approx(want)
     assert Gaussian(covariance).logp(observed - mean) == pytest.approx(want)
 
 
 def logp_of(model, catalog, name, halos, values):
     survey = model.survey
     counts = catalog.bin(survey.z_edges, survey.richness_edges).counts
-    statistic = CountsStatistic(model, CountsData(survey, counts, catalog), name)
-    return statistic, statistic.logp(statistic.model.sums(halos, values), values)
+    observed = ObservedCounts(Counts.of(model, statistic=name), counts, catalog)
+    return observed, observed.logp(observed.probe.clusters.sums(halos, values), values)
 
 
 def toy_catalog(rng, size, whole, top):
@@ -106,9 +105,12 @@ def test_unbinned_is_the_limit_of_fine_bins(planck_halos, selection, parameter, 
     catalog = toy_catalog(np.random.default_rng(3), 2000, whole, min(top, 150))
     for values in (VALUES, {**VALUES, parameter: 0.9 * VALUES[parameter]}):
         statistic, got = logp_of(model, catalog, "unbinned", planck_halos, values)
-        cells = statistic.model
+        cells = statistic.probe.clusters
         binned, in_cells = logp_of(cells, catalog, "compound", planck_halos, values)
-        counts, expected = binned.data.counts, cells.sums(planck_halos, values).counts
+        counts, expected = (
+            binned.counts.reshape(cells.survey.shape),
+            cells.sums(planck_halos, values).counts,
+        )
         want = in_cells + special.gammaln(counts + 1).sum() - (counts * np.log(expected)).sum()
 
         # The density at each cluster, straight from the mass function and the selection.
@@ -127,12 +129,12 @@ def test_unbinned_is_the_limit_of_fine_bins(planck_halos, selection, parameter, 
 
 def test_statistics_refuse_what_they_cannot_use():
     model = cluster_model([0.2, 0.5], [20, 40], selection="maxbcg")
-    data = CountsData(model.survey, np.array([[3.0]]))
+    unbinned, counts = Counts.of(model, statistic="unbinned"), np.array([[3.0]])
     with pytest.raises(InputError, match="needs a `catalog`"):
-        CountsStatistic(model, data, "unbinned")
+        ObservedCounts(unbinned, counts, None)
     with pytest.raises(InputError, match="whole richnesses"):
-        CountsStatistic(model, replace(data, catalog=Catalog(np.r_[0.3], np.r_[25.5])), "unbinned")
+        ObservedCounts(unbinned, counts, Catalog(np.r_[0.3], np.r_[25.5]))
     with pytest.raises(InputError, match="another covariance"):
-        CountsStatistic(model, replace(data, covariance="rozo07"), "compound")
-    assert CountsStatistic(model, data, None).name == "compound"
-    assert CountsStatistic(model, replace(data, covariance="rozo07"), None).name == "gaussian"
+        Counts.of(model, statistic="compound", covariance="rozo07")
+    assert Counts.of(model).statistic == "compound"
+    assert Counts.of(model, covariance="rozo07").statistic == "gaussian"

@@ -12,7 +12,7 @@ from scipy.integrate import simpson
 
 from cobaya_clusters.errors import UnphysicalError
 from cobaya_clusters.statistics.compound import PoissonCounts
-from cobaya_clusters.statistics.gaussian import low_rank_logp
+from cobaya_clusters.statistics.gaussian import Gaussian
 from cobaya_clusters.survey.sample_variance import background_modes, mode_response
 
 LN_MASS = np.linspace(math.log(1e10), math.log(3e16), 1001)
@@ -248,7 +248,7 @@ def test_absurd_parameters_give_a_number_or_are_rejected(planck_halos, seed):
                 sums = model.sums(planck_halos, values)
                 mean, response = sums.counts.ravel(), mode_response(sums, background_modes(sums))
                 results = [
-                    low_rank_logp(observed, mean, response),
+                    Gaussian(mean, response=response).logp(observed - mean),
                     counts.compound_logp(mean, response),
                 ]
             except UnphysicalError:

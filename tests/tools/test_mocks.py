@@ -12,9 +12,9 @@ from cobaya.yaml import yaml_load_file
 from scipy import stats
 
 import cobaya_clusters
-from cobaya_clusters.tools.inputs import cluster_likelihood, move_to, prepare
+from cobaya_clusters.tools.inputs import cluster_likelihood, expect, prepare
 from cobaya_clusters.tools.mocks.survey import SurveyDrawer
-from cobaya_clusters.tools.prediction import current_prediction
+from cobaya_clusters.tools.prediction import Prediction
 
 FAMILY_LEVEL = 0.01
 
@@ -26,11 +26,9 @@ def with_values(info, *prefixes, **values):
 
 
 def draw_many(info, number, seed):
-    model, point = prepare(info)
-    move_to(model, point)
-    likelihood, rng = cluster_likelihood(model), np.random.default_rng(seed)
-    drawer = SurveyDrawer(likelihood)
-    return current_prediction(likelihood), [drawer.draw(rng) for _ in range(number)]
+    expected, rng = expect(*prepare(info)), np.random.default_rng(seed)
+    drawer = SurveyDrawer(expected)
+    return Prediction.of(expected), [drawer.draw(rng) for _ in range(number)]
 
 
 def z_scores(prediction, mocks):
@@ -119,9 +117,7 @@ def test_files_are_read_back_and_not_overwritten(tmp_path):
     for option, file in zip(("catalog", "counts"), drawn.files, strict=True):
         likelihood = {COUNTS: {**info["likelihood"][COUNTS], option: str(file)}}
         model, point = prepare({**info, "likelihood": likelihood})
-        np.testing.assert_array_equal(
-            cluster_likelihood(model).counts_statistic.data.counts, drawn.counts
-        )
+        np.testing.assert_array_equal(cluster_likelihood(model).data.counts, drawn.counts)
         assert np.isfinite(model.loglike(point)[0])
     with pytest.raises(cobaya_clusters.InputError, match="exists"):
         cobaya_clusters.mock(info, seed=5, output=tmp_path / "survey")

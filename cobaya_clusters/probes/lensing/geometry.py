@@ -42,6 +42,10 @@ class Sources:
     def z(self) -> Array:
         return (self.edges[1:] + self.edges[:-1]) / 2
 
+    def shifted(self, shift: float) -> Array:
+        """Where the slices truly are, if their measured redshifts are too low by `shift`."""
+        return np.maximum(self.z + shift, 1e-3)
+
     def behind(self, z_lens: Array) -> Array:
         """The fraction of all sources that each slice gives to each lens, (lens, slice)."""
         part = (self.edges[1:] - self.gap - z_lens[:, None]) / np.diff(self.edges)

@@ -42,10 +42,11 @@ def covariance(
     sums: BinSums,
     distances: Distances,
     used: Array | bool = True,
+    distortion: Array | float = 1.0,
 ) -> Array:
     """The covariance of each redshift bin's flattened signal; the bins are taken as independent.
 
-    Only the bins that are `used` must have clusters.
+    Only the bins that are `used` must have clusters. `distortion` multiplies the signal.
     """
     assert model.sources is not None
     cosmology, survey = sums.halos.cosmology, sums.grid.survey
@@ -81,7 +82,7 @@ def covariance(
     residual = profiles - ratio(stacks, in_bin[..., None, None])
     spread = np.einsum("azm,azmr,azms->rsaz", lenses.number, residual, residual)
     scatter = variance_of_mean(spread.reshape(-1, *number.shape[1:]), response**2)
-    factor = model.distortion(values) * np.ones_like(shape_noise)
+    factor = distortion * np.ones_like(shape_noise)
     scatter = scatter.reshape(*factor.shape, annuli) * factor[..., None] * factor[..., None, :]
 
     line_of_sight, bias = _LineOfSight(cosmology, distances, model.sources), sums.mean_bias()

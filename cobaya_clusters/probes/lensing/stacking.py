@@ -12,7 +12,6 @@ import numpy as np
 
 from ...aliases import Array, Values
 from ...cosmology.distances import Distances
-from ...errors import UnphysicalError
 from ...halos.concentration import Concentration
 from ...halos.profiles import TwoHalo, nfw_density
 from ...survey.grids import HaloTable, RedshiftGrid
@@ -34,6 +33,7 @@ class Lenses(NamedTuple):
     number: Array  #: (richness, z, mass)
     richness: Array  #: the mean, which sets the scale of miscentring, (richness,)
     distances: Distances | None = None  #: the true ones, out to the sources if there are any
+    source_shift: float = 0.0  #: the sources' true redshifts less their measured ones
 
 
 class _Tabulated(NamedTuple):
@@ -46,7 +46,6 @@ class _Tabulated(NamedTuple):
     halo_radius: Array  #: (z, mass)
     concentration: Array  #: (z, mass)
     surroundings: Array | None  #: (z, 1, r)
-    planes: tuple[Array, Array] | None  #: see `two_planes`
 
 
 class Pairs(NamedTuple):
@@ -74,8 +73,6 @@ class StackedLensing:
     two_halo: TwoHalo | None = None
     miscentring: Miscentring | None = None
     selection_bias: BrokenPowerLaw | None = None
-    calibration: bool = False
-    boost: Array | None = None  #: (z bins, richness bins, annuli)
     sources: Sources | None = None
     assumed: Distances | None = None
     weight_by_pairs: bool = False
@@ -88,32 +85,23 @@ class StackedLensing:
         step = (0.1 if self.two_halo else 0.4) / self.accuracy
         return Projection.onto(self.inner, self.outer, step)
 
-    def lenses(self, sums: BinSums, distances: Distances | None) -> Lenses:
+    def lenses(self, sums: BinSums, distances: Distances | None, shift: float = 0.0) -> Lenses:
         richness = self.richness
         if sums.cells is not None:
             edges = sums.grid.survey.richness_edges
             richness = richness[np.searchsorted(edges[1:-1], sums.cells.edges[:-1], side="right")]
-        return Lenses(sums.table, sums.masses, sums.mass_weights(), richness, distances)
+        return Lenses(sums.table, sums.masses, sums.mass_weights(), richness, distances, shift)
 
-    def signal(self, values: Values, sums: BinSums, distances: Distances | None) -> Array:
-        """The measured profiles, (z bins, richness bins, annuli)."""
-        lenses = self.lenses(sums, distances)
-        response = self.response(sums.grid, sums.halos.cosmology.h, distances)
+    def signal(self, sums: BinSums, lenses: Lenses, stacks: Array) -> Array:
+        """The measured profiles of these `stacks`, (z bins, richness bins, annuli)."""
+        distances, h = lenses.distances, sums.halos.cosmology.h
+        response = self.response(sums.grid, h, distances, lenses.source_shift)
         kernel, total = sums.kernel, sums.counts
         if self.sources is not None and distances is not None:
             kernel = kernel * self.pairs(sums.grid, self.assumed or distances).weight
             total = sums.total_of_node_sums(lenses.number.sum(2)[None], kernel)[0]
-        stacks = self.stacks(values, lenses).transpose(2, 0, 1)
-        signal = ratio(sums.total_of_node_sums(stacks, kernel * response), total)
-        signal = signal.transpose(1, 2, 0) * self.distortion(values)
-        if not np.isfinite(signal.sum()):
-            raise UnphysicalError("The lensing signal is not finite.")
-        return signal
-
-    def distortion(self, values: Values) -> Array | float:
-        """The factor on the signal from the calibration and from dilution by member galaxies."""
-        calibration = values["lensing_calibration"] if self.calibration else 1.0
-        return calibration if self.boost is None else calibration / self.boost
+        summed = sums.total_of_node_sums(stacks.transpose(2, 0, 1), kernel * response)
+        return ratio(summed, total).transpose(1, 2, 0)
 
     def stacks(self, values: Values, lenses: Lenses) -> Array:
         """`each_halo`, summed over mass: (richness, z, annuli)."""
@@ -152,26 +140,27 @@ class StackedLensing:
         """From (richness or 1, z, any, r) to (richness or 1, z, any, annuli)."""
         projection = self.projection
         transform = _times(density * tabulated.column, projection.to_fourier)
-        signal = self._project(transform, tabulated)
+        signal = self._project(transform, lenses)
         if self.miscentring is not None:
             fraction, scale_h = self.miscentring.offsets(values, lenses.richness)
             scale = np.divide.outer(scale_h, tabulated.length_h)[:, :, None, None]
             smoothed = transform * self.miscentring.smoothing(scale * projection.wavenumber)
-            signal = (1 - fraction) * signal + fraction * self._project(smoothed, tabulated)
+            signal = (1 - fraction) * signal + fraction * self._project(smoothed, lenses)
         if self.selection_bias is not None:
             comoving_h = tabulated.length_h[:, None] * (1 + lenses.table.peaks.z)
             signal *= self.selection_bias.factor(values, comoving_h * projection.points)[:, None]
         return _times(signal, projection.to_annuli)
 
-    def _project(self, transform: Array, tabulated: _Tabulated) -> Array:
+    def _project(self, transform: Array, lenses: Lenses) -> Array:
         excess = _times(transform, self.projection.to_excess)
-        if tabulated.planes is None:
+        if not self.reduced_shear:
             return excess
+        planes = self._planes(lenses.table, lenses.distances, lenses.source_shift)
         surface = _times(transform, self.projection.to_surface)
         return excess * sum(
             share[:, None, None]
             / (1 - np.minimum(plane[:, None, None] * surface, _LARGEST_CONVERGENCE))
-            for plane, share in zip(*tabulated.planes, strict=True)
+            for plane, share in zip(*planes, strict=True)
         )
 
     # The caches are keyed by the identity of immutable objects, which they keep alive.
@@ -185,10 +174,6 @@ class StackedLensing:
             length = length * distances.angular(z) / self.assumed.angular(z)
         radius = np.outer(length, self.projection.radius)
         mean_density = cosmology.rho_m * (1 + peaks.z) ** 3
-        planes = None
-        if self.reduced_shear and self.sources and distances:
-            inverse_critical = distances.inverse_critical(z, self.sources.z)
-            planes = two_planes(inverse_critical, self.sources.behind(z))
         return _Tabulated(
             radius,
             length[:, None, None] / PC2_PER_MPC2,
@@ -197,18 +182,26 @@ class StackedLensing:
             np.cbrt(peaks.mass / (4 * np.pi / 3 * peaks.delta_mean * mean_density)),
             self.concentration.fitted(cosmology, peaks.definition, z, peaks.mass),
             self.two_halo.surroundings(cosmology, z, radius)[:, None] if self.two_halo else None,
-            planes,
         )
 
     @lru_cache(maxsize=16)  # noqa: B019
-    def response(self, grid: RedshiftGrid, true_h: float, distances: Distances | None) -> Array:
+    def _planes(self, table: HaloTable, distances: Distances, shift: float) -> tuple[Array, Array]:
+        assert self.sources is not None
+        z = table.peaks.z[:, 0]
+        inverse_critical = distances.inverse_critical(z, self.sources.shifted(shift))
+        return two_planes(inverse_critical, self.sources.behind(z))
+
+    @lru_cache(maxsize=64)  # noqa: B019
+    def response(
+        self, grid: RedshiftGrid, true_h: float, distances: Distances | None, shift: float = 0.0
+    ) -> Array:
         """The measured signal per true DeltaSigma in physical Msun/pc^2, at `grid.z`."""
         if self.sources is None or distances is None:
             return 1 / self._unit(grid.z, true_h)
-        true = distances.inverse_critical(grid.z, self.sources.z)
+        true = distances.inverse_critical(grid.z, self.sources.shifted(shift))
         return np.vecdot(self.pairs(grid, self.assumed or distances).source_weight, true)
 
-    @lru_cache(maxsize=16)  # noqa: B019
+    @lru_cache(maxsize=64)  # noqa: B019
     def pairs(self, grid: RedshiftGrid, frame: Distances) -> Pairs:
         """The pairs, as they look in the cosmology of the measurement."""
         assert self.sources is not None

@@ -9,10 +9,11 @@ import numpy as np
 from ...aliases import Array, Values
 from ...errors import UnphysicalError
 from ...options import number
+from ...parts import Part
 
 
 @dataclass(frozen=True)
-class Miscentring(ABC):
+class Miscentring(Part, ABC):
     """A fraction of centres is offset, on a scale that grows as a power of richness."""
 
     pivot_richness: float = 100.0
@@ -58,7 +59,7 @@ class RayleighOffsets(Miscentring):
 
 
 @dataclass(frozen=True)
-class BrokenPowerLaw:
+class BrokenPowerLaw(Part):
     """Optical selection bias: the signal times 1 + A x^inner (1 + x^s)^((outer - inner) / s).
 
     x is the comoving radius over that of the break, and s the `sharpness`.

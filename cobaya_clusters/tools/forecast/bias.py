@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...aliases import Array
-from ...components.cluster_counts import ClusterCounts
-from ...components.counts_statistic import CountsStatistic
+from ...analysis import Analysis
+from ...components.evaluation import evaluate
 from ...errors import InputError
-from ...statistics.gaussian import Gaussian
+from ...probes.counts.probe import Counts
+from ...probes.layout import Axis
 from ..inputs import Params, Source, prepare
-from .evaluation import Evaluator, Key
+from .evaluation import Evaluator, Key, count_moments
 from .expansion import Expansion
 from .fisher import evaluator_at, forecast_of
 from .matrix import Forecast
@@ -21,7 +22,6 @@ from .moment_fit import moment_fit
 from .moments import Moments, pull
 
 # What an observable may have that says which entries its vector holds, and in which units.
-_LAYOUT = ("used", "radii", "units", "radius_label", "signal_label")
 # The minimiser keeps to the priors' limits itself. This much of a pull towards the truth only
 # chooses a point along directions that nothing constrains.
 _TIE_BREAK = 1e-3
@@ -71,30 +71,29 @@ def _pair_likelihoods(true: Evaluator, fitted: Evaluator) -> dict[str, str]:
     return {name: name for name in fitted.clusters}
 
 
-def _check_same_bins(true: ClusterCounts, fitted: ClusterCounts) -> None:
-    def differ(one: object, other: object, attribute: str) -> bool:
-        a, b = (np.asarray(getattr(each, attribute, None)) for each in (one, other))
-        return a.shape != b.shape or not (np.allclose if a.dtype == float else np.array_equal)(a, b)
-
+def _check_same_bins(true: Analysis, fitted: Analysis) -> None:
     for option in ("z_edges", "richness_edges", "sky_cells"):
-        if differ(true.cluster_model.survey, fitted.cluster_model.survey, option):
+        a, b = (np.asarray(getattr(each.survey, option) or 0) for each in (true, fitted))
+        if a.shape != b.shape or not np.allclose(a, b):
             raise InputError(f"The two inputs differ in `{option}`. Give them the same bins.")
-    offered = {each.name: each for each in true.observables}
-    for observable in fitted.observables:
-        other = offered.get(observable.name)
-        if other is None or any(differ(observable, other, each) for each in _LAYOUT):
+    for name, probe in fitted.probes.items():
+        other = true.probes.get(name)
+        if not (
+            other is not None
+            and (other.label, other.scale_label) == (probe.label, probe.scale_label)
+            and all(map(Axis.matches, other.layout.axes, probe.layout.axes))
+        ):
             raise InputError(
-                f"The true input needs `{observable.name}` too, with the fitted input's bins, "
-                "cuts and units."
+                f"The true input needs `{name}` too, with the fitted input's bins, cuts and units."
             )
 
 
-def _as_analysed(true: ClusterCounts, analysis: CountsStatistic) -> CountsStatistic:
+def _as_analysed(true: Analysis, fitted: Counts) -> Counts:
     """The true model under the fitted input's statistic, covariance and cuts."""
-    model, bins = true.cluster_model, analysis.model.survey
-    survey = replace(model.survey, z_edges=bins.z_edges, richness_edges=bins.richness_edges)
-    data = replace(analysis.data, survey=survey, counts=None, catalog=None)
-    return CountsStatistic(replace(model, survey=survey), data, analysis.name)
+    bins = fitted.clusters.survey
+    survey = replace(true.survey, z_edges=bins.z_edges, richness_edges=bins.richness_edges)
+    clusters = replace(true.clusters, survey=survey)
+    return Counts.of(clusters, fitted.layout, fitted.statistic, fitted.covariance, fitted.added)
 
 
 class Comparison:
@@ -118,33 +117,31 @@ class Comparison:
             self.expansion = Expansion(self.evaluator, start, progress=progress)
             self.forecast = forecast_of(self.expansion)
         for key, moments in self.expansion.centre.data.items():
-            if key[1] != "counts":  # Its errors are the fitted input's. PlanckPrior is unbiased.
-                self.sky[key] = replace(moments, mean=self.sky.get(key, moments).mean)
+            # The errors of the other probes are the fitted input's. PlanckPrior is unbiased.
+            if key[1] == "probes" and (errors := self.evaluator.errors[key[0]]) is not None:
+                moments = replace(moments, mean=errors.beyond_counts(self._true_means[key[0]]))
+            self.sky.setdefault(key, moments)
 
     def _observe(self, true: Source, params: Params) -> None:
         model, point = prepare(true, params, only_clusters=False)
         evaluator, fitted = Evaluator(model), self.evaluator
         pairs = _pair_likelihoods(evaluator, fitted)
         for name, true_name in pairs.items():
-            likelihood = evaluator.clusters[true_name]
-            _check_same_bins(likelihood, fitted.clusters[name])
-            evaluator.statistics[true_name] = _as_analysed(likelihood, fitted.statistics[name])
-        for name, likelihood in evaluator.clusters.items():  # the true input needs no errors
-            evaluator.covariances |= {
-                (name, each.name): Gaussian(np.eye(1)) for each in likelihood.observables
-            }
+            _check_same_bins(evaluator.clusters[true_name].analysis, fitted.clusters[name].analysis)
         self.moment_fit: dict[str, float] = {}
         self.sky: dict[Key, Moments] = {}
+        self._true_means: dict[str, dict[str, Array]] = {}
         with evaluator.ready():
-            seen = evaluator(np.array(list(point.values())))
-            for name, true_name in pairs.items():
-                likelihood, analysis = evaluator.clusters[true_name], fitted.clusters[name]
-                values = likelihood.current(bounded=False)[1]
-                found = moment_fit(likelihood.cluster_model, values, analysis.cluster_model)
-                self.moment_fit |= {(analysis.prefix or "") + key: found[key] for key in found}
-                for kind in ("counts", *(each.name for each in analysis.observables)):
-                    self.sky[name, kind] = seen.data[true_name, kind]
-        self.known = dict(zip(evaluator.derived_names, seen.derived.tolist(), strict=True))
+            seen = evaluate(model, point, bounded=False)
+        for name, true_name in pairs.items():
+            sky, likelihood = seen.expectations[true_name], fitted.clusters[name]
+            found = moment_fit(sky.analysis.clusters, sky.values, likelihood.analysis.clusters)
+            self.moment_fit |= {(likelihood.prefix or "") + key: found[key] for key in found}
+            counts = _as_analysed(sky.analysis, fitted.counts[name])
+            self.sky[name, "counts"] = count_moments(counts, sky)
+            probes = likelihood.analysis.binned.items()
+            self._true_means[name] = {n: probe.layout.pack(sky.grids[n]) for n, probe in probes}
+        self.known = {name: seen.derived[name] for name in evaluator.derived_names}
         self.known |= model.parameterization.constant_params()
         self.known |= model.parameterization.to_input(point)
 

@@ -1,28 +1,28 @@
 """What a Cobaya model gives at a point, in the form that forecasts use."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
 from cobaya.model import Model
 from cobaya.theories.cosmo import BoltzmannBase
 
-from ...aliases import Array, Values
-from ...components.cluster_counts import ClusterCounts
-from ...components.counts_data import CountsData
-from ...components.counts_statistic import CountsStatistic
+from ...aliases import Array
+from ...analysis import Expectation
+from ...components.evaluation import cluster_likelihoods, evaluate
 from ...components.fast_camb import exact
 from ...components.planck_prior import PlanckPrior
-from ...errors import InputError, UnphysicalError
+from ...errors import InputError
+from ...probes.counts.observed import in_fine_cells
+from ...probes.counts.probe import Counts
 from ...statistics.gaussian import Gaussian
-from ...statistics.unbinned import fine_edges
+from ...statistics.moments import Errors
 from ...survey.rozo_covariance import shell_response
-from ...survey.sums import BinSums
 from .moments import Moments
 
-#: A likelihood's name, and "counts" or the name of an observable.
+#: A likelihood's name, and "counts", or "probes" for what its other probes add to those.
 Key = tuple[str, str]
 _RICHEST = 5  # times the last finite edge: where an unbinned forecast's cells end
 
@@ -34,30 +34,29 @@ class Evaluation:
     logps: Mapping[str, float]  #: of the likelihoods that are not in `data`
 
 
-def forecast_statistic(likelihood: ClusterCounts) -> CountsStatistic:
-    """The likelihood's statistic. An unbinned one becomes fine bins, whatever its catalogue."""
-    statistic, model = likelihood.counts_statistic, likelihood.cluster_model
-    if statistic.name != "unbinned":
-        return statistic
-    survey = model.survey
-    richest = _RICHEST * max(edge for edge in survey.richness_edges if math.isfinite(edge))
-    whole = model.clean.integer_richness
-    z, richness = fine_edges(survey.z_edges, survey.richness_edges, richest, whole)
-    fine = replace(survey, z_edges=z, richness_edges=richness)
-    return CountsStatistic(replace(model, survey=fine), CountsData(fine), "compound")
+def forecast_counts(counts: Counts) -> Counts:
+    """The counts as a forecast takes them: unbinned ones in fine bins, whatever the catalogue."""
+    if counts.statistic != "unbinned":
+        return counts
+    edges = counts.clusters.survey.richness_edges
+    return in_fine_cells(counts, _RICHEST * max(filter(math.isfinite, edges)))
 
 
-def _count_moments(statistic: CountsStatistic, sums: BinSums, values: Values) -> Moments:
-    data, used, cells = statistic.data, statistic.used, statistic.model.survey.sky_cells or 1
-    mean, response = statistic.mean_and_response(sums)
-    if not isinstance(data.covariance, str):
-        response = response[:, :0]
-    elif data.covariance == "rozo07":
-        response = shell_response(statistic.model, sums)
-    elif data.added_covariance is None:
-        return Moments(mean[used], response[used], mean[used], cells, statistic.name != "gaussian")
-    noise = statistic.covariance(sums, values) - response @ response.T
-    return Moments(mean[used], response[used], noise[used][:, used], cells)
+def count_moments(counts: Counts, expected: Expectation) -> Moments:
+    """Of these counts, whose bins may be others than those of the prediction."""
+    own, values = counts.clusters is expected.analysis.clusters, expected.values
+    sums = expected.sums if own else counts.clusters.sums(expected.halos, values)
+    mean = counts.cell_mean(sums)
+    if counts.is_modelled:
+        response = counts.cell_response(sums, values)
+        return Moments(mean, response, mean, counts.cells, counts.statistic != "gaussian")
+    errors = counts.cell_errors(sums, values)
+    if counts.fixed is not None:
+        return replace(Moments.gaussian(mean, errors), copies=counts.cells)
+    if errors.response is not None:
+        return Moments(mean, errors.response, errors.blocks[0], counts.cells)
+    response = shell_response(counts.clusters, sums)[counts.layout.index]
+    return Moments(mean, response, errors.covariance - response @ response.T, counts.cells)
 
 
 class Evaluator:
@@ -69,13 +68,15 @@ class Evaluator:
         self.derived_names = tuple(
             name for name in model.parameterization.derived_params() if not name.startswith("chi2")
         )
-        self.clusters = {
-            name: each for name, each in model.likelihood.items() if isinstance(each, ClusterCounts)
-        }
+        self.clusters = cluster_likelihoods(model)
         if not self.clusters:
             raise InputError("The model has no cobaya_clusters.ClusterCounts in its likelihoods.")
-        self.statistics = {name: forecast_statistic(each) for name, each in self.clusters.items()}
-        #: The covariances of the observables, which are fixed at the first point.
+        for each in self.clusters.values():
+            for name in each.analysis.catalog_probes:
+                raise InputError(f"A forecast cannot include `{name}`. Remove it, or `fit` a mock.")
+        self.counts = {n: forecast_counts(x.analysis.counts) for n, x in self.clusters.items()}
+        #: The covariances of the other probes, which are fixed at the first point.
+        self.errors: dict[str, Errors | None] = {}
         self.covariances: dict[Key, Gaussian] = {}
 
     def cost(self, index: int) -> tuple[bool, int]:
@@ -87,27 +88,22 @@ class Evaluator:
         users = self.model.sampled_dependence[self.names[index]]
         return any(isinstance(component, BoltzmannBase) for component in users)
 
-    @contextmanager
-    def ready(self) -> Iterator[None]:
+    def ready(self) -> AbstractContextManager[None]:
         """The context in which to call it."""
-        with ExitStack() as stack:
-            stack.enter_context(exact(self.model))
-            for likelihood in self.clusters.values():
-                stack.enter_context(likelihood.skipping_data())
-            yield
+        return exact(self.model)
 
     def __call__(self, point: Array) -> Evaluation:
-        sampled = dict(zip(self.names, point.tolist(), strict=True))
-        logps, derived = map(dict, self.model.loglikes(sampled, as_dict=True))
+        found = evaluate(self.model, point.tolist(), bounded=False)
+        logps, derived = dict(found.loglikes), found.derived
         data: dict[Key, Moments] = {}
-        for name, likelihood in self.clusters.items():
-            if logps.pop(name) != 0:
-                raise UnphysicalError(
-                    "The cosmology cannot be computed at these parameter values. "
-                    "Set `stop_at_error: true` for the Boltzmann code to see why."
-                )
-            sums, values = likelihood.current(bounded=False)
-            data |= self._cluster_data(name, sums, values)
+        for name, expected in found.expectations.items():
+            del logps[name]
+            data[name, "counts"] = count_moments(self.counts[name], expected)
+            if name not in self.errors:
+                self.errors[name] = expected.errors
+            if (errors := self.errors[name]) is not None:
+                mean = errors.beyond_counts(expected.means)
+                data[name, "probes"] = Moments.gaussian(mean, errors.given_counts)
         for name, likelihood in self.model.likelihood.items():
             if isinstance(likelihood, PlanckPrior):  # its curvature needs first derivatives only
                 variables = np.array(list(likelihood.variables().values()))
@@ -118,21 +114,3 @@ class Evaluator:
                 del logps[name]
         numbers = [np.nan if np.ndim(derived[n]) else derived[n] for n in self.derived_names]
         return Evaluation(data, np.array(numbers, dtype=float), logps)
-
-    def _cluster_data(self, name: str, sums: BinSums, values: Values) -> dict[Key, Moments]:
-        likelihood, statistic = self.clusters[name], self.statistics[name]
-        own = statistic.model is likelihood.cluster_model
-        counted = sums if own else statistic.model.sums(sums.halos, values)
-        data = {(name, "counts"): _count_moments(statistic, counted, values)}
-        for observable in likelihood.observables:
-            key = name, observable.name
-            if key not in self.covariances:
-                errors = observable.errors_at(sums, values, likelihood.provider)
-                if errors is None:
-                    raise InputError(
-                        f"To forecast with `{observable.name}`, give {observable.errors_remedy}."
-                    )
-                self.covariances[key] = errors
-            mean = observable.predict(sums, values, likelihood.provider)
-            data[key] = Moments.gaussian(mean, self.covariances[key])
-        return data

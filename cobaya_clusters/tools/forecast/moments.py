@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from ...aliases import Array
-from ...statistics.gaussian import Gaussian, cholesky
+from ...statistics.gaussian import Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,30 +44,15 @@ class Moments:
         return self.noise if self.noise.ndim == 1 else self.noise.diagonal()
 
     @cached_property
-    def _noise_factor(self) -> Array:
-        return cholesky(self.noise)
-
-    def _solve_noise(self, columns: Array) -> Array:
-        if self.fixed is not None:
-            return self.fixed.solve(columns)
-        if self.noise.ndim == 1:
-            return columns / self.noise[:, None]
-        return cho_solve((self._noise_factor, True), columns, check_finite=False)
-
-    @cached_property
-    def _woodbury(self) -> tuple[Array, Array]:
-        scaled = self._solve_noise(self.response)
-        return scaled, np.eye(scaled.shape[1]) + self.response.T @ scaled
+    def _errors(self) -> Gaussian:
+        return self.fixed or Gaussian(self.noise, response=self.response)
 
     def solve(self, columns: Array) -> Array:
         """C^-1 columns."""
-        scaled, core = self._woodbury
-        return self._solve_noise(columns) - scaled @ np.linalg.solve(core, scaled.T @ columns)
+        return self._errors.solve(columns)
 
     def ln_determinant(self) -> float:
-        """Up to a constant, if the covariance is fixed."""
-        noise = self.noise if self.noise.ndim == 1 else self._noise_factor.diagonal() ** 2
-        return float(np.log(noise).sum() + np.linalg.slogdet(self._woodbury[1])[1])
+        return self._errors.ln_determinant
 
     def moved(self, slope: Slope, step: float) -> "Moments":
         """The linear extrapolation."""

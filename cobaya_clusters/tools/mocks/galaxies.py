@@ -27,7 +27,7 @@ from ...survey.grids import mode_growth
 from ...survey.sample_variance import background_modes
 from ...survey.sums import BinSums
 from ...survey.survey import Survey
-from ..inputs import Params, Source, cluster_likelihood, load_input, move_to, prepare
+from ..inputs import Params, Source, cluster_likelihood, expect, load_input, prepare
 from .finder import CylinderFinder
 from .halos import HaloCells
 
@@ -146,8 +146,8 @@ def mock_galaxies(
     if number("seed", seed, above=-1) % 1:
         raise InputError(f"`seed` must be a whole number, not {seed!r}.")
     model, point = prepare(load_input(source), params)
-    chosen = cluster_likelihood(model, likelihood)
-    survey, selection = chosen.cluster_model.survey, chosen.cluster_model.clean
+    clusters = cluster_likelihood(model, likelihood).analysis.clusters
+    survey, selection = clusters.survey, clusters.clean
     if not isinstance(selection, MaxBCG) or survey.sky_cells or survey.coverage:
         raise InputError(
             "Galaxies need the halo occupation of `selection: maxbcg`, and a survey of one area "
@@ -166,8 +166,8 @@ def mock_galaxies(
         widened(3 * settings.photoz_sigma + search.half_depth),
     )
     model.add_requirements({"halo_mass_function": {"z": [filled[1]]}})
-    move_to(model, point)
-    sums, values = chosen.current()
+    expected = expect(model, point, likelihood)
+    sums, values = expected.sums, expected.values
     cosmology, rng = sums.halos.cosmology, np.random.default_rng(int(seed))
     solid_angle = float(np.max(survey.solid_angle(np.array(filled))))
     halo_z, ln_mass = _draw_halos(sums, survey, values, solid_angle, filled, rng)

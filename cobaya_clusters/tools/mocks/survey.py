@@ -10,49 +10,52 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from cobaya.model import Model
 from tqdm import tqdm
 
 from ...aliases import Array, Values
-from ...components.cluster_counts import ClusterCounts
-from ...data.binned import write_binned
+from ...analysis import Data, Expectation
+from ...components.evaluation import cluster_likelihoods
 from ...data.catalog import Catalog, write_catalog
-from ...data.tables import FilePath, new_file
+from ...data.output import FilePath, free_paths, new_files
 from ...errors import InputError
-from ...statistics.gaussian import Gaussian
-from ...statistics.unbinned import fine_edges
+from ...probes.counts.observed import in_fine_cells
+from ...statistics.moments import Errors
 from ...survey.grids import mode_growth
 from ...survey.model import ClusterModel
 from ...survey.sample_variance import background_modes
 from ...survey.sums import BinSums
 from ...survey.survey import Survey
-from ..inputs import Params, Source, cluster_likelihood, move_to, prepare
+from ..inputs import Params, Source, expect, forget_absent, load_input, prepare
+from .files import has_cross_blocks, writers
 from .halos import HaloCells
-from .sacc_file import check_fits_in_sacc, write_mock_sacc
 
 _NEGLECTED = 1e-4  # the most that halos too light to be drawn add to any bin
 
 
 @dataclass(frozen=True, eq=False)
 class Mock:
+    """One drawn survey."""
+
     survey: Survey
-    counts: Array  #: (z bins, richness bins), with sky cells before them if there are any
+    data: Data  #: as the likelihood takes it
     #: The detections inside the bins: z, richness, true_z, true_mass (Msun), blended,
     #: false_detection and, with sky cells, cell. A false detection has no true mass.
     catalog: Mapping[str, Array]
-    #: Each measurement beside the counts, flat: its model plus a draw of its errors.
-    observables: Mapping[str, Array]
-    errors: Mapping[str, Gaussian]  #: from which those were drawn
     files: tuple[Path, ...] = ()
 
     @property
-    def rows(self) -> Catalog:
-        """The catalogue as the likelihood takes it."""
-        columns = self.catalog
-        return Catalog(
-            columns["z"], columns["richness"], columns.get("cell"), self.survey.sky_cells
-        )
+    def counts(self) -> Array:
+        """(z bins, richness bins), with sky cells before them if there are any."""
+        return self.data.counts
+
+    @property
+    def observables(self) -> Mapping[str, Array]:
+        """Each binned probe beside the counts, flat: its model plus a draw of its errors."""
+        return self.data.probes
 
 
 def _masses_to_draw(sums: BinSums) -> tuple[float, float]:
@@ -63,20 +66,16 @@ def _masses_to_draw(sums: BinSums) -> tuple[float, float]:
 
 
 class SurveyDrawer:
-    """Draws any number of surveys at the point where a likelihood's model was last evaluated."""
+    """Draws any number of surveys of one prediction; by default with the errors that it has."""
 
-    def __init__(self, likelihood: ClusterCounts) -> None:
-        sums, self._values = likelihood.current()
-        self._model = model = likelihood.cluster_model
+    def __init__(self, expected: Expectation, errors: Errors | None = None) -> None:
+        self._expected, analysis = expected, expected.analysis
+        sums, self._values = expected.sums, expected.values
+        self._model = model = analysis.clusters
         self._survey = survey = model.survey
-        self._means, self._errors = {}, {}
-        for each in likelihood.observables:
-            point = sums, self._values, likelihood.provider
-            if (errors := each.errors_at(*point)) is None:
-                raise InputError(f"A mock of `{each.name}` needs {each.errors_remedy}.")
-            self._means[each.name], self._errors[each.name] = each.predict(*point), errors
-        if likelihood.counts_statistic.name == "unbinned":  # it has a mode for each fine cell
-            z_edges = fine_edges(survey.z_edges, survey.richness_edges, 0, False)[0]
+        self._moments = expected.moments(errors) if analysis.probes else None
+        if analysis.counts.statistic == "unbinned":  # it has a mode for each fine cell
+            z_edges = in_fine_cells(analysis.counts, 0).clusters.survey.z_edges
             self._model = model = replace(model, survey=replace(survey, z_edges=z_edges))
             sums = model.sums(sums.halos, self._values)
         self._modes = background_modes(sums)
@@ -111,10 +110,22 @@ class SurveyDrawer:
                 bar.update(min(len(z), total - bar.n))
         order = rng.permutation(sum(len(batch["z"]) for batch in batches))
         catalog = {name: np.concatenate([b[name] for b in batches])[order] for name in batches[0]}
-        observables = {name: x + self._errors[name].draw(rng) for name, x in self._means.items()}
-        drawn = Mock(survey, np.empty(0), catalog, observables, self._errors)
-        counts = drawn.rows.bin(survey.z_edges, survey.richness_edges).counts
-        return replace(drawn, counts=counts.astype(int))
+        return self.measure(catalog, rng)
+
+    def measure(self, catalog: Mapping[str, Array], rng: np.random.Generator) -> Mock:
+        """The survey that has these detections, with a draw of every other probe."""
+        analysis, survey = self._expected.analysis, self._survey
+        columns: dict[Any, Array] = {}
+        for probe in analysis.catalog_probes.values():
+            columns |= probe.draw({**catalog, **columns}, self._expected.sums, self._values, rng)
+        cell = catalog.get("cell")
+        rows = Catalog(catalog["z"], catalog["richness"], cell, survey.sky_cells, columns=columns)
+        counts = rows.bin(survey.z_edges, survey.richness_edges).counts.astype(int)
+        data = Data(counts, catalog=rows)
+        if (moments := self._moments) is not None:
+            others = moments.draw_others(analysis.counts.in_cells(counts).sum(0), rng)
+            data = Data(counts, others, moments.errors, rows)
+        return Mock(survey, data, {**catalog, **{str(k): x for k, x in columns.items()}})
 
     def _observe(
         self,
@@ -175,38 +186,44 @@ def mock(
     *,
     likelihood: str | None = None,
     sacc: bool = False,
+    joint_covariance: bool = False,
+    noiseless: bool = False,
     force: bool = False,
 ) -> Mock:
     """Draw a survey at the input's reference point, or at `params`.
 
-    With `output`, write OUTPUT_catalog.csv and OUTPUT_counts.csv, which the options `catalog` and
-    `counts` read; with `sacc`, also OUTPUT_sacc.fits. Only `force` replaces existing files.
+    With `output`, write OUTPUT_catalog.csv, OUTPUT_counts.csv and the files of each other probe,
+    all or none. `sacc` adds OUTPUT_sacc.fits, and `joint_covariance` OUTPUT_covariance.npy, which
+    probes that correlate always get. `noiseless` gives the expected binned data, and no catalogue.
+    Only `force` replaces existing files.
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"`seed` must be a whole number from 0 up, not {seed!r}.")
+    prefix = None if output is None else os.path.abspath(os.path.expanduser(output))
+    if not isinstance(source, Model):
+        awaited = forget_absent(source := load_input(source), prefix)
+        joint_covariance |= Path(f"{prefix}_covariance.npy") in awaited
     model, point = prepare(source, params)
-    chosen = cluster_likelihood(model, likelihood)
-    files: list[Path] = []
-    if output is not None:
-        output = os.path.expanduser(output)
-        files = [Path(f"{output}_catalog.csv"), Path(f"{output}_counts.csv")]
-        files += [path for each in chosen.observables for path in each.mock_paths(str(output))]
-        if sacc:
-            check_fits_in_sacc(chosen)
-            files.append(Path(f"{output}_sacc.fits"))
-        for path in files:
-            new_file(path, force)
-    move_to(model, point)
-    # Surveys of one input are independent, so each but the first has a stream of its own.
-    surveys = [each for each in model.likelihood.values() if isinstance(each, ClusterCounts)]
-    rng = np.random.default_rng([seed, index] if (index := surveys.index(chosen)) else seed)
-    drawn = SurveyDrawer(chosen).draw(rng, progress=True)
-    if files:
-        survey = drawn.survey
-        write_catalog(files[0], force=force, **drawn.catalog)
-        write_binned(files[1], survey.z_edges, survey.richness_edges, drawn.counts, force=force)
-        for each in chosen.observables:
-            each.write_mock(str(output), drawn.observables[each.name], drawn.errors[each.name])
-        if sacc:
-            write_mock_sacc(files[-1], chosen, drawn.counts, drawn.observables, drawn.errors)
+    expected = expect(model, point, likelihood)
+    analysis = expected.analysis
+    if noiseless and (analysis.catalog_probes or analysis.counts.statistic == "unbinned"):
+        raise InputError("A noiseless mock has no catalogue, which this input needs. Draw one.")
+    whole = joint_covariance or has_cross_blocks(expected.errors)
+    binned = {} if prefix is None else writers(expected, whole=whole, sacc=sacc)
+    endings = ["catalog.csv"] * bool(binned and not noiseless) + list(binned)
+    files = free_paths([f"{prefix}_{ending}" for ending in endings], force)
+
+    if noiseless:
+        drawn = Mock(analysis.survey, expected.noiseless(), {})
+    else:
+        # Surveys of one input are independent, so each but the first has a stream of its own.
+        index = [each.analysis for each in cluster_likelihoods(model).values()].index(analysis)
+        rng = np.random.default_rng([seed, index] if index else seed)
+        drawn = SurveyDrawer(expected).draw(rng, progress=True)
+    with new_files(files, force) as drafts:
+        for ending, draft in zip(endings, drafts, strict=True):
+            if ending in binned:
+                binned[ending](draft, drawn.data)
+            else:
+                write_catalog(draft, force=True, **drawn.catalog)
     return replace(drawn, files=tuple(files))

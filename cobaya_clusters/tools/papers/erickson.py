@@ -56,7 +56,7 @@ class Erickson:
     def __init__(self) -> None:
         self.model = remembering_model(example("projection_forecast"))
         self._shifts: dict[tuple[float, tuple[float, float]], Bias] = {}
-        edges = np.array(self.model.likelihood[COUNTS].cluster_model.survey.z_edges)
+        edges = np.array(self.model.likelihood[COUNTS].analysis.survey.z_edges)
         self.z = (edges[:-1] + edges[1:]) / 2
 
     @cached_property

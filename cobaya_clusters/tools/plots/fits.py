@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise, product
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
 from cobaya.model import Model
@@ -12,14 +13,18 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from ...aliases import Array
-from ...components.cluster_counts import ClusterCounts
-from ...components.lensing import Lensing
-from ...components.mean_masses import MeanMasses
-from ...errors import InputError
-from ..prediction import current_prediction
+from ...analysis import Analysis, Data, Expectation
+from ...components.evaluation import cluster_likelihoods, evaluate
+from ...errors import InputError, UnphysicalError
+from ...probes.layout import Axis
+from ..prediction import Prediction
 from .style import drawn_edges, interval, log_axis, new_figure, plain
 
 _COLUMNS, _MOST_PANELS = 4, 120
+_ERROR_DRAWS = 10  # over which the counts' error bars are averaged
+_LETTERS = {"richness": r"\lambda", "richness2": r"\lambda'"}
+_SYMBOLS = {"DeltaSigma": r"$\Delta\Sigma$", "Msun": r"$M_\odot$", "^2": "$^2$"}
+_SYMBOLS |= {"log10": r"$\log_{10}$", "theta": r"$\theta$"}
 _BAND = "#0072B2"
 
 
@@ -39,76 +44,75 @@ class Fit:
     columns: int = _COLUMNS
 
 
-class Draw(NamedTuple):
-    """What the bands need of a prediction, whose covariance is too large to keep many times."""
-
-    counts: Array
-    errors: Array
-    observables: Mapping[str, Array]
-
-
-def predictions(
+def expectations(
     model: Model, points: Sequence[Mapping[str, float]], progress: bool
-) -> dict[str, list[Draw]]:
+) -> dict[str, list[Expectation]]:
     """Each cluster likelihood's prediction at each point."""
-    clusters = {n: each for n, each in model.likelihood.items() if isinstance(each, ClusterCounts)}
-    if any(each.counts_statistic.data.counts is None for each in clusters.values()):
+    clusters = cluster_likelihoods(model)
+    if not all(each.has_data for each in clusters.values()):
         raise InputError("The chain's data files are missing. Run this in the folder where it ran.")
-    found: dict[str, list[Draw]] = {name: [] for name in clusters}
+    found = []
     for point in tqdm(points, "Bands", disable=None if progress else True, delay=2, leave=False):
-        if np.isfinite(model.loglike(point, return_derived=False)):
-            for name, likelihood in clusters.items():
-                whole = current_prediction(likelihood)
-                found[name].append(Draw(whole.counts, whole.errors, whole.observables))
-    if 2 * len(next(iter(found.values()))) < len(points):
+        with suppress(UnphysicalError):
+            found.append(evaluate(model, point).expectations)
+    if 2 * len(found) < len(points):
         raise InputError(
             "The model rejects most of the chain's own samples. Have its files changed?"
         )
-    return found
+    return {name: [each[name] for each in found] for name in clusters}
 
 
 def _symbols(label: str) -> str:
-    """A label of the lensing option, in mathematics."""
-    for text, symbol in (("DeltaSigma", r"$\Delta\Sigma$"), ("Msun", r"$M_\odot$"), ("^2", "$^2$")):
+    """A probe's label, with the package's own plain-text symbols set in mathematics."""
+    if "$" in label:
+        return label
+    label = plain(label)
+    for text, symbol in _SYMBOLS.items():
         label = label.replace(text, symbol)
     return label
 
 
-def fits_of(likelihood: ClusterCounts, draws: Sequence[Draw]) -> dict[str, Fit]:
-    """The counts, and each observable beside them."""
-    survey, data = likelihood.cluster_model.survey, likelihood.counts_statistic.data
-    assert data.counts is not None
-    slices = [interval("z", *pair) for pair in pairwise(survey.z_edges)]
-    edges = drawn_edges(survey.richness_edges)
-    label = "richness" + " (the last bin is open)" * math.isinf(survey.richness_edges[-1])
-    fits = {
-        "counts": Fit(
-            slices,
-            edges,
-            data.counts.reshape(-1, *survey.shape).sum(0),
-            np.mean([each.errors for each in draws], axis=0),
-            np.array([each.counts for each in draws]),
-            np.ones(survey.shape, bool) if data.used is None else data.used.reshape(survey.shape),
-            label,
-            "clusters in the bin",
-        )
-    }
-    for each in likelihood.observables:
-        if not isinstance(each, Lensing | MeanMasses) or each.data is None or each.errors is None:
-            continue
-        vectors = [each.data, np.sqrt(each.errors.variances)]
-        vectors += [draw.observables[each.name] for draw in draws]
-        grids = np.array([each.on_bins(vector) for vector in vectors])
-        grids = grids.reshape(len(grids), -1, grids.shape[-1])
-        arrays = grids[0], grids[1], grids[2:], np.isfinite(grids[0])
-        if isinstance(each, MeanMasses):
-            y_label = r"$\log_{10}$ " + _symbols(f"mass [{each.units}]")
-            fits[each.name] = Fit(slices, edges, *arrays, label, y_label, False)
+def _title(axis: Axis, index: int) -> str:
+    spans = ((name, np.array(axis.bounds(name))[:, index]) for name in axis.names)
+    return ", ".join(
+        f"{name} {low:g}" if low == high else interval(_LETTERS.get(name, name), low, high)
+        for name, (low, high) in spans
+    )
+
+
+def fits_of(analysis: Analysis, data: Data, draws: Sequence[Expectation]) -> dict[str, Fit]:
+    """Each binned probe, with a panel for all but the last axis of its layout."""
+    fits = {}
+    for name, probe in analysis.binned.items():
+        layout, last = probe.layout, probe.layout.axes[-1]
+        if probe is analysis.counts:  # bins that are cut out are shown too
+            measured = data.counts.reshape(-1, *layout.shape).sum(0)
+            errors = np.mean([Prediction.of(each).errors for each in draws[:_ERROR_DRAWS]], axis=0)
         else:
-            richness = [interval(r"\lambda", *pair) for pair in pairwise(survey.richness_edges)]
-            titles = [", ".join(pair) for pair in product(slices, richness)]
-            labels = _symbols(each.radius_label), _symbols(each.signal_label)
-            fits[each.name] = Fit(titles, each.radii, *arrays, *labels, True, min(len(richness), 6))
+            assert data.errors is not None
+            measured = layout.on_grid(data.probes[name])
+            errors = layout.on_grid(np.sqrt(data.errors.marginal.variances[data.errors.rows[name]]))
+        x, x_label = last.centres, _symbols(probe.scale_label)
+        if x is None:
+            edges = np.append(last.bounds()[0], last.bounds()[1][-1])
+            x = drawn_edges(edges.tolist())
+            x_label = last.names[0] + " (the last bin is open)" * math.isinf(edges[-1])
+        panels = product(
+            *([_title(axis, i) for i in range(len(axis))] for axis in layout.axes[:-1])
+        )
+        shape = (-1, len(last))
+        fits[name] = Fit(
+            [", ".join(each) for each in panels],
+            x,
+            measured.reshape(shape),
+            errors.reshape(shape),
+            np.array([each.grids[name].reshape(shape) for each in draws]),
+            layout.used.reshape(shape),
+            x_label,
+            _symbols(probe.label),
+            probe.logarithmic,
+            _COLUMNS if len(layout.axes) < 3 else min(layout.shape[-2], 6),
+        )
     return fits
 
 

@@ -16,24 +16,23 @@ from cobaya.model import Model
 from matplotlib.figure import Figure
 
 from ...chains import BURN_IN, chain_input, chain_prefix, is_input, load_chain
-from ...components.cluster_counts import ClusterCounts
-from ...components.fast_camb import FastCAMB
-from ...data.tables import FilePath, new_file
+from ...components.evaluation import cluster_likelihoods, evaluate
+from ...components.fast_camb import FastCAMB, exact
+from ...data.output import FilePath, free_paths, new_files
 from ...errors import InputError, UnphysicalError
 from ...options import number, unknown
-from ..forecast.evaluation import Evaluator
 from ..forecast.fisher import fisher as forecast
 from ..forecast.fisher import is_saved
 from ..forecast.matrix import Forecast
-from ..inputs import Params, build_model, move_to, prepare, with_plain_camb
+from ..inputs import Params, build_model, expect, prepare, with_plain_camb
 from .contours import PLANE, choose_parameters, contour_figure, varied
-from .fits import fit_figure, fits_of, predictions
+from .fits import expectations, fit_figure, fits_of
 from .selection import selection_figure
 from .style import plain, save
 
-FIGURES = ("triangle", "omegam_sigma8", "counts", "mean_masses", "lensing", "selection")
+#: Beside these, each probe of a chain has a figure of its name.
+FIGURES = ("triangle", "omegam_sigma8", "selection")
 FORMATS = ("png", "pdf", "svg")
-_OF_DATA = {"counts", "mean_masses", "lensing"}
 
 _log = logging.getLogger("plot")
 
@@ -66,8 +65,8 @@ def _tag(*parts: str) -> str:
 def _reference_values(source: Any) -> dict[str, float]:
     """An input's reference point, with the derived parameters."""
     model, point = prepare(source, only_clusters=False)
-    with Evaluator(model).ready():
-        derived = model.loglikes(point, as_dict=True)[1]
+    with exact(model):
+        derived = evaluate(model, point).derived
     values = {**derived, **model.parameterization.constant_params(), **point}
     return {name: value for name, value in values.items() if not name.endswith("N_total")}
 
@@ -84,28 +83,28 @@ def _fitted_model(info: dict[str, Any]) -> Model:
 
 
 def _data_figures(
-    path: FilePath, chain: Any, wanted: set[str], draws: int, progress: bool
+    path: FilePath, chain: Any, wanted: Sequence[str] | None, draws: int, progress: bool
 ) -> Iterator[tuple[str, str, Figure]]:
     """The kind, the likelihood's name if there are several, and the figure."""
     model = _fitted_model(chain_input(path))
     rows = np.random.default_rng(0).choice(chain.numrows, draws, p=chain.weights / chain.norm)
     names = model.parameterization.sampled_params()
-    found = predictions(
+    found = expectations(
         model, [{name: chain[name][row] for name in names} for row in rows], progress
     )
     for name, drawn in found.items():
         title = name if len(found) > 1 else ""
-        for kind, fit in fits_of(model.likelihood[name], drawn).items():
-            if kind in wanted:
+        likelihood = model.likelihood[name]
+        for kind, fit in fits_of(likelihood.analysis, likelihood.data, drawn).items():
+            if wanted is None or kind in wanted:
                 yield kind, title, fit_figure(fit, title)
 
 
 def _selection_figures(source: Any, params: Params) -> Iterator[tuple[str, Figure]]:
     model, point = prepare(source, params)
-    move_to(model, point)
-    clusters = {n: each for n, each in model.likelihood.items() if isinstance(each, ClusterCounts)}
-    for name, likelihood in clusters.items():
-        yield name * (len(clusters) > 1), selection_figure(likelihood)
+    names = list(cluster_likelihoods(model))
+    for name in names:
+        yield name * (len(names) > 1), selection_figure(expect(model, point, name))
 
 
 @contextmanager
@@ -180,9 +179,6 @@ def plot(
     mark, an input that holds them, or False; by default the first source's reference values are
     marked. With `output`, the figures are written to OUTPUT_NAME.FORMAT.
     """
-    for name in figures or ():
-        if name not in FIGURES:
-            raise unknown("figure", name, FIGURES)
     wanted = set(figures or FIGURES)
     number("draws", draws, above=4, at_most=1e5)
     number("dpi", dpi, above=10, at_most=1200)
@@ -228,13 +224,13 @@ def plot(
         for i, each in enumerate(others)
         if _is_path(each) and not isinstance(results[i], Forecast)
     ]
-    for index in chains if wanted & _OF_DATA else ():
+    for index in chains if figures is None or wanted - set(FIGURES) else ():
         which = (names[index] if len(set(names)) == len(names) else str(index + 1)) * (
             len(chains) > 1
         )
         with _optional(f"the data of {names[index]}", figures is not None and len(chains) == 1):
             for kind, name, figure in _data_figures(
-                others[index], results[index], wanted, int(draws), progress
+                others[index], results[index], figures, int(draws), progress
             ):
                 made[_tag(kind, which, name)] = figure
     for index, each in enumerate(inputs if "selection" in wanted else ()):
@@ -245,12 +241,15 @@ def plot(
         raise InputError(
             f"These sources give no {' or '.join(missing)} figure. Contours need a chain or a "
             "forecast that varies their parameters, data a chain that fitted them, and the "
-            "selection a Cobaya input."
+            f"selection a Cobaya input. The figures are {', '.join(FIGURES)}, counts "
+            "and the other probes."
         )
     if output is None:
         return Plots(made)
     joint = "" if prefix.endswith(os.sep) else "_"
     paths = [f"{prefix}{joint}{name}.{suffix}" for name in made]
-    files = [new_file(path, force) for path in ([output, *paths[1:]] if is_file else paths)]
-    pairs = zip(made.values(), files, strict=True)
-    return Plots(made, tuple(save(figure, file, True, dpi) for figure, file in pairs))
+    files = free_paths([output, *paths[1:]] if is_file else paths, force)
+    with new_files(files, force) as drafts:
+        for figure, draft in zip(made.values(), drafts, strict=True):
+            save(figure, draft, True, dpi)
+    return Plots(made, tuple(files))

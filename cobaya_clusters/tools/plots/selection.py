@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...aliases import Array
-from ...components.cluster_counts import ClusterCounts
+from ...analysis import Expectation
 from ...selection.cells import Edges
 from .style import drawn_edges, interval, log_axis, new_figure, shades
 
@@ -16,11 +16,11 @@ _MOST_CURVES = 12  # in a legend
 
 
 class SelectionCurves:
-    """At the centres of some of the survey's redshift bins, for the model's last point."""
+    """At the centres of some of the survey's redshift bins."""
 
-    def __init__(self, likelihood: ClusterCounts) -> None:
-        self.sums, self.values = likelihood.current()
-        self.model = likelihood.cluster_model
+    def __init__(self, expected: Expectation) -> None:
+        self.sums, self.values = expected.sums, expected.values
+        self.model = expected.analysis.clusters
         edges = np.array(self.model.survey.z_edges)
         centres = (edges[:-1] + edges[1:]) / 2
         self.z = centres[np.unique(np.linspace(0, len(centres) - 1, 3).astype(int))]
@@ -48,9 +48,9 @@ class SelectionCurves:
         return np.divide(real, found, out=np.full(found.shape, np.nan), where=found > 0).T
 
 
-def selection_figure(likelihood: ClusterCounts) -> Figure:
+def selection_figure(expected: Expectation) -> Figure:
     """The selection function, completeness, purity and blended fraction."""
-    curves = SelectionCurves(likelihood)
+    curves = SelectionCurves(expected)
     survey, middle = curves.model.survey, len(curves.z) // 2
     figure, ((bins, complete), (pure, blended)) = new_figure(2, 2, size=(4.8, 3.5))
 

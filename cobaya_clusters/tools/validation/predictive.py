@@ -69,7 +69,7 @@ def predictive_check(
     workers: Workers, chain: FilePath, rng: np.random.Generator, progress: bool
 ) -> PredictiveCheck:
     analysis = workers.analyses.fitted
-    if any(each.counts_statistic.data.counts is None for each in analysis.clusters):
+    if not all(each.has_data for each in analysis.clusters.values()):
         raise InputError(
             "A posterior predictive p-value needs the data. Give `counts` or `catalog`; "
             "relative paths start from the working directory."
