@@ -35,6 +35,7 @@ class ClusterCounts(Likelihood):
     _at_resume_prefer_new = ["version", *_LATER_OPTIONS]
 
     prefix: Any
+    counts: Any
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = ()) -> Any:
@@ -69,7 +70,7 @@ class ClusterCounts(Likelihood):
             for name, other in provider.model.likelihood.items():
                 if other is self:
                     break
-                if isinstance(other, ClusterCounts):
+                if isinstance(other, ClusterCounts) and not _typed_for_other_areas(self, other):
                     pair = {name: other.analysis, self.get_name(): self.analysis}
                     check_distinct({n: (x.counts.layout, x.data) for n, x in pair.items()})
 
@@ -158,3 +159,10 @@ class ClusterCounts(Likelihood):
         if _derived is not None:
             _derived[self._prefix + "N_total"] = total
         return logp
+
+
+def _typed_for_other_areas(*pair: ClusterCounts) -> bool:
+    """Lists of counts that are given for different areas cannot be of the same clusters."""
+    one, other = (each.analysis.survey.area_deg2 for each in pair)
+    typed = all(isinstance(each.counts, list | tuple) for each in pair)
+    return typed and not math.isclose(one, other, rel_tol=0.1)

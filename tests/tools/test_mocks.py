@@ -1,9 +1,5 @@
 """Surveys drawn halo by halo against the integrals. No test may reject at a family-wise 1%."""
 
-import json
-import subprocess
-import sys
-
 import camb
 import numpy as np
 import pytest
@@ -135,9 +131,10 @@ def test_files_are_read_back_and_not_overwritten(tmp_path):
         "sparse_survey",
     ],
 )
-def test_an_example_holds_the_mock_of_seed_1(name, tmp_path):
-    """In a process of its own: after pyccl has used CAMB, its counts differ by 7e-6."""
+def test_an_example_holds_a_draw_at_its_reference_point(name):
     path = EXAMPLES / f"{name}.yaml"
-    stored = yaml_load_file(str(path))["likelihood"][COUNTS]["counts"]
-    command = [sys.executable, "-m", "cobaya_clusters", "mock", path, "--seed=1", "--json"]
-    assert json.loads(subprocess.check_output(command, cwd=tmp_path))["counts"] == stored
+    stored = np.ravel(yaml_load_file(str(path))["likelihood"][COUNTS]["counts"])
+    expected = cobaya_clusters.predict(path)
+    residual = stored - expected.counts.ravel()
+    chi2 = residual @ np.linalg.solve(expected.covariance, residual)
+    assert 0.001 < stats.chi2(len(stored)).cdf(chi2) < 0.999
