@@ -21,8 +21,9 @@ from .integral import log_sum
 from .pieces import Pieces, cut, over_redshift
 from .quantiles import Cloud, NoisySelection, noisy_cloud, quantile_cloud, richness_model
 
-_RICHNESS_STEP = 0.15  # in ln richness
+_RICHNESS_STEP, _NOISY_STEP = 0.15, 0.09  # in ln richness
 _Z_STEP, _KINKED_Z_STEP = 0.09, 0.012  # in ln(1 + z)
+_BLUR, _COARSEST = 0.35, 1.4
 _PHOTOZ_X, _PHOTOZ_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
 
@@ -77,6 +78,7 @@ class Hosts:
     richness: Array
     z: Array
     columns: Mapping[Any, Array]
+    blur: float = 0.0  #: the relative error of the sharper measurements
 
     @cached_property
     def _selection(self) -> Selection:
@@ -85,6 +87,11 @@ class Hosts:
     @cached_property
     def _noisy(self) -> bool:
         return isinstance(self._selection, NoisySelection)
+
+    @cached_property
+    def _fineness(self) -> float:
+        """Noisy measurements cannot see the finer features, so fewer pieces serve them as well."""
+        return self.model.accuracy / min(math.hypot(1, self.blur / _BLUR), _COARSEST)
 
     @cached_property
     def _patches(self) -> tuple[dict[str, Array], Array]:
@@ -100,7 +107,8 @@ class Hosts:
         if self.model.clean.integer_richness:
             return _Axis(np.unique(self._ln_richness), 1)
         low, high = self._ln_richness.min(), self._ln_richness.max()
-        return _Axis.spanning(low, high, _RICHNESS_STEP / self.model.accuracy)
+        step = _NOISY_STEP / self._fineness**2 if self._noisy else _RICHNESS_STEP / self._fineness
+        return _Axis.spanning(low, high, step)
 
     @cached_property
     def _ln_richness(self) -> Array:
@@ -157,7 +165,7 @@ class Hosts:
         point = values, richness[:, None, None], z[:, None, None], cloud.ln_mass
         if model.completeness is not None:
             cloud = cloud._replace(weight=cloud.weight * model.completeness(*point))
-        rows = cut(cloud, not self._noisy, model.accuracy)
+        rows = cut(cloud, not self._noisy, self._fineness)
         ln_false = None
         if with_false:
             false = cloud.weight * (1 / model.selection.purity(*point) - 1)

@@ -26,6 +26,7 @@ _HERMITE = np.array(
         for n in range(1, ORDER + 1)
     ]
 )
+_FARTHEST = 1e15  # standard deviations, so that no power of them overflows
 _MOST_SWEEPS = 6
 _SETTLED = 0.1  # the shift of a mean, in standard deviations, that Mehler's terms may take up
 
@@ -104,12 +105,8 @@ class _Tilted:
         """Of the powers from 0 to `order` of ((y - mean) / sigma - origin) / unit."""
         total = 0
         for (middle, width, sums), share in zip(self._panels, self._shares, strict=True):
-            moments, scale, shift = (
-                sums[: order + 1] * (share / sums[0]),
-                width / unit,
-                middle - origin,
-            )
-            shift /= unit
+            moments = sums[: order + 1] * (share / sums[0])
+            scale, shift = np.clip(np.array([width, middle - origin]) / unit, -_FARTHEST, _FARTHEST)
             for power in range(1, order + 1):
                 moments[power:] *= scale
             for power in range(order):  # Pascal's triangle moves the origin
@@ -174,9 +171,11 @@ def _propagate(prior: Normal, factors: list[Factor], ln_weight: Array, accuracy:
                 cavity = site.applied(cavity, other)
         return _Tilted(factors[k], *cavity.marginal(k), accuracy, ORDER)
 
-    for _ in range(_MOST_SWEEPS):
+    rough = np.zeros_like(ln_weight)  # each factor's average, given those before it
+    for sweep in range(_MOST_SWEEPS):
         for k in range(len(factors)):
             last = tilt(k)
+            rough += last.ln_average * (sweep == 0)
             sites[k] = last.site()
         tilted = [*map(tilt, range(len(factors) - 1)), last]
 
@@ -189,7 +188,7 @@ def _propagate(prior: Normal, factors: list[Factor], ln_weight: Array, accuracy:
             mean, sigma = site.product(each.mean, each.sigma)
             hermite.append(each.hermite(mean, sigma))
             widths.append(sigma)
-        matters = result > result.max(0) - 5
+        matters = result >= result.max(0) - 5
         if max(np.abs(terms[0])[matters].max() for terms in hermite) < _SETTLED:
             break
 
@@ -201,4 +200,7 @@ def _propagate(prior: Normal, factors: list[Factor], ln_weight: Array, accuracy:
             series += term
             series *= correlation
         pairs += series
-    return result + np.log1p(np.clip(pairs, -0.5, 1))  # for a far outlier, the series diverges
+    # For an outlier by thousands of sigma the series diverges, and huge terms cancel in `result`.
+    result += np.log1p(np.clip(pairs, -0.5, 1))
+    leeway = 3 + 0.2 * np.abs(rough)
+    return np.clip(result, ln_weight + rough - leeway, ln_weight + rough + leeway)

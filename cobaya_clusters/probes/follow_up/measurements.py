@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from ...aliases import Array, Values
 from ...data.catalog import Catalog
@@ -20,10 +21,11 @@ from .relations import Columns
 
 _NORMAL, _LOGNORMAL, _NORMAL_LIMIT, _LOGNORMAL_LIMIT = range(1, 5)
 _AS_GOOD_AS_EXACT = 1e-5  # a smaller relative error is as normal in ln O as in O
-_SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999)
+_SENTINELS = np.array([-99, -99.9, -99.99, -999, -999.9, -9999, -99999], np.float32)
 _LARGEST_LN_ERROR = 10
 _MOST_ERRORS = 1e100  # between zero and a value
 _LATTICE_STEP = 0.05  # in ln O
+_DEVIATES, _SHARES = np.polynomial.hermite_e.hermegauss(16)
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,22 @@ class Measurement(Part, ABC):
         """New data for those of `columns` that depend on O, which is `observable`."""
         raise InputError(f"`follow_up: {self.name}` cannot make mocks: it has no `draw`.")
 
+    def blur(self, columns: Columns) -> float:
+        """A relative error that few of the measurements beat. Above 0, it saves time."""
+        return 0.0
+
+    def below(self, columns: Columns, mean: Array, sigma: Array) -> Array | None:
+        """If the data are one number, the chance of a lower one when ln O is normal."""
+        return None
+
+    def limited(self, columns: Columns) -> Array | bool:
+        """Whether that number is an upper limit."""
+        return False
+
     def estimates(
         self, values: Values, halos: Halos, z: Array, columns: Columns
-    ) -> tuple[Array, Array, Array] | None:
-        """For plots: O, its error, and whether it is an upper limit."""
+    ) -> tuple[Array, Array] | None:
+        """For plots: O and its error."""
         return None
 
     def refuse(self, catalog: Catalog, bad: Array, column: str | int, problem: str) -> None:
@@ -126,7 +140,7 @@ class Measurement(Part, ABC):
     def check_errors(self, catalog: Catalog, column: str | int, error: Array) -> None:
         """Refuse entries of `column` that cannot be measurements with this normal `error`."""
         value = catalog.columns[column]
-        marks = np.isin(value.astype(np.float32), np.float32(_SENTINELS)) & ~(value > -10 * error)
+        marks = np.isin(value.clip(-1e6, 0).astype(np.float32), _SENTINELS) & ~(value > -10 * error)
         problem = "That is no measurement. Leave the cell empty where there is none."
         self.refuse(catalog, marks | ~(np.abs(np.nan_to_num(value)) < 1e100), column, problem)
         precise = (error > 0) & (np.abs(value) > _MOST_ERRORS * error)
@@ -171,9 +185,9 @@ class Value(Measurement):
 
     def _read(self, columns: Columns) -> tuple[Array, Array, Array]:
         value = columns[self.column]
-        error = self.error if self.error_column is None else columns[self.error_column]
-        limited = self.limit_column is not None and columns[self.limit_column] == 1
-        return value, *(np.broadcast_to(each, value.shape) for each in (error, limited))  # type: ignore[return-value]
+        error = columns[self.error_column] if self.error is None else self.error
+        flag = 0 if self.limit_column is None else columns[self.limit_column]
+        return value, np.broadcast_to(error, value.shape), np.broadcast_to(flag == 1, value.shape)
 
     def kinds(self, columns: Columns) -> Array:
         value, error, limited = self._read(columns)
@@ -251,13 +265,35 @@ class Value(Measurement):
         limited = limited & (value < limit)
         return {self.column: np.where(limited, limit, value), self.limit_column: limited * 1.0}
 
+    def blur(self, columns: Columns) -> float:
+        value, error, _ = self._read(columns)
+        relative = error / (1 if self.errors == "lognormal" else np.abs(value) + 1e-200)
+        relative = relative[~np.isnan(value)]
+        return float(np.quantile(relative, 0.2)) if len(relative) else math.inf
+
+    def below(self, columns: Columns, mean: Array, sigma: Array) -> Array:
+        value, error, _ = self._read(columns)
+        if self.errors == "lognormal":
+            return ndtr((np.log(value) - mean) / np.hypot(sigma, error))
+        # The quadrature is over the narrower of the noise and the scatter.
+        x = _DEVIATES[:, None, None]
+        over_noise = (np.log(np.maximum(value - error * x, 1e-300)) - mean) / sigma
+        over_scatter = (value - np.exp(np.minimum(mean + sigma * x, 200))) / np.maximum(
+            error, 1e-200
+        )
+        chance = ndtr(
+            np.where(error < 0.7 * np.minimum(sigma, 0.4) * value, over_noise, over_scatter)
+        )
+        return np.tensordot(_SHARES / _SHARES.sum(), chance, 1)
+
+    def limited(self, columns: Columns) -> Array:
+        return self._read(columns)[2]
+
     def estimates(
         self, values: Values, halos: Halos, z: Array, columns: Columns
-    ) -> tuple[Array, Array, Array]:
-        value, error, limited = self._read(columns)
-        if self.errors == "normal":
-            return value, error, limited
-        return np.where(limited, value, value * np.exp(-(error**2) / 2)), value * error, limited
+    ) -> tuple[Array, Array]:
+        value, error, _ = self._read(columns)
+        return value, error if self.errors == "normal" else value * error
 
 
 @dataclass(frozen=True, eq=False)
@@ -298,10 +334,10 @@ class Tabulated(Measurement, ABC):
 
     def estimates(
         self, values: Values, halos: Halos, z: Array, columns: Columns
-    ) -> tuple[Array, Array, Array]:
+    ) -> tuple[Array, Array]:
         """The likeliest O, and the rms distance from it under a flat prior."""
         factor = self.factor(1, values, halos, z, columns, 1)
         table, observable = factor.ln_likelihood, np.exp(factor.lattice)[:, None]
         best, weight = observable[table.argmax(0), 0], np.exp(table - table.max(0)) * observable
         error = np.sqrt(((observable - best) ** 2 * weight).sum(0) / weight.sum(0))
-        return best, error, np.zeros(len(z), dtype=bool)
+        return best, error

@@ -49,7 +49,8 @@ def draw_follow_up(
 
     for observable, scatter in zip(observables, scatters[1:], strict=True):
         measurement, relation = observable.measurement, observable.relation
-        columns = {**copied, **rows}
+        columns: dict[Any, Array] = dict(copied)
+        columns |= rows
         if observable.mock is None and copied:
             chosen = measurement.kinds(copied) > 0
         else:

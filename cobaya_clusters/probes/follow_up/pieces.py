@@ -7,6 +7,7 @@ sharp measurement could fall.
 """
 
 import math
+from functools import cache
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _SPACING = 1.55  # between windows, in their standard deviations
 _CORE, _GROWTH = 4.0, 2.0  # in widths from the mean: where the windows start to grow, and how fast
 _TAIL = 1e-9  # the share of the halos that may lie beyond the last window
 _MOST_PIECES = 80
+_LN_TYPICAL_MASS = 33.0
 
 
 class Pieces(NamedTuple):
@@ -60,58 +62,73 @@ def _central(raw: Array, origin: Array) -> Array:
     return rows
 
 
-def _resolution(share: Array, step: float, accuracy: float) -> tuple[Array, float]:
-    """The width in ln M of each distribution on a lattice, and the window that serves them all."""
+def _resolution(share: Array, fineness: float) -> tuple[Array, float]:
+    """The width of each distribution in steps of its lattice, and the window that serves all."""
     # From Fisher's information, which a narrow peak keeps when broad wings are added to it.
     root = np.sqrt(share)
-    steps = 0.5 / np.sqrt((np.diff(root) ** 2).sum(1) + 1e-12)
+    width = 0.5 / np.sqrt((np.diff(root) ** 2).sum(1) + 1e-12)
     third = np.diff(np.log(root + 1e-5), 3) * np.minimum(root[:, :-3], root[:, 3:])
-    skew = 2 * float((np.sqrt(np.vecdot(third, third)) * steps**3).max())
-    window = _WINDOW / (accuracy * max(skew / _SKEW, 1) ** 0.25)  # ln P then errs by about 2e-4
-    return step * steps, max(window, 0.9 / float(steps.min()))  # the lattice must resolve it
+    skew = 2 * float((np.sqrt(np.vecdot(third, third)) * width**3).max())
+    window = _WINDOW / (fineness * max(skew / _SKEW, 1) ** 0.25)  # ln P then errs by about 2e-4
+    return width, max(window, 0.9 / float(width.min()))  # the lattice must resolve it
 
 
-def cut(cloud: Cloud, even: bool, accuracy: float) -> Array:
-    """Packed pieces, (6, pieces, points), whose weights keep the cloud's total.
+def _windows(position: Array, centres: Array) -> Array:
+    """(..., samples, pieces), for evenly spaced `centres`."""
+    scale = _SPACING / (math.sqrt(2) * (centres[1] - centres[0]))
+    exponent = np.subtract.outer(centres * scale, position * scale)
+    exponent *= -exponent
+    np.maximum(exponent, -200, out=exponent)  # denormal numbers are slow
+    return np.moveaxis(np.exp(exponent, out=exponent), 0, -1)
 
-    They change smoothly from one point to the next. `even` says that the samples lie on an even
-    lattice in mass, on which the distribution's sharpness can be measured.
-    """
-    total = cloud.weight.sum((1, 2))
-    if not total.min() > 1e-250:
-        raise UnphysicalError("No halo has the richness of some clusters with follow-up.")
-    weight = cloud.weight / total[:, None, None]
-    centre = (weight * cloud.ln_mass).sum((1, 2))
-    mass = cloud.ln_mass - centre[:, None, None]
-    by_mass, by_deviate = weight * mass, weight * cloud.deviate
-    square = by_deviate * cloud.deviate + weight * cloud.deviate_variance
-    terms = weight, by_mass, by_deviate, by_mass * mass, by_mass * cloud.deviate, square
-    raw = np.stack([term.sum(2) if term.shape[2] > 1 else term[..., 0] for term in terms], 1)
 
-    share = raw[:, 0]
-    position = mass[..., mass.shape[2] // 2]
-    if even:
-        width, window = _resolution(share, position[0, 1] - position[0, 0], accuracy)
-    else:
-        position = position - np.vecdot(share, position)[:, None]
-        width, window = np.sqrt(np.vecdot(share, position**2)), _WINDOW / accuracy
-    position = position / np.maximum(width, 1e-6)[:, None]
+def _windows_in_mass(share: Array, fineness: float) -> Array:
+    """For (points, samples) shares on an even lattice."""
+    width, window = _resolution(share, fineness)
+    position = np.arange(share.shape[1])
+    position = (position - (share @ position)[:, None]) / width[:, None]
     core = np.clip(position, -_CORE, _CORE)
     position = core + _GROWTH * np.arcsinh((position - core) / _GROWTH)
-
     below = share.cumsum(1)
     inside = position[(below > _TAIL) & (below - share < 1 - _TAIL)]
     low, high = float(inside.min()), float(inside.max())
-    step = max(_SPACING * window, (high - low) / (_MOST_PIECES * accuracy))
-    # On a fixed ladder, so that the pieces which matter do not move when a tail gains one.
-    centres = step * np.arange(min(round(low / step), -3), max(round(high / step), 3) + 1)
-    scale = _SPACING / (math.sqrt(2) * step)
-    windows = np.subtract.outer(centres * scale, position * scale)
-    windows *= windows
-    np.exp(-np.minimum(windows, 200, out=windows), out=windows)  # denormal numbers are slow
+    step = max(_SPACING * window, (high - low) / (_MOST_PIECES * fineness))
+    # Counted from the mean, so that the pieces which matter do not move when a tail gains one.
+    first, last = min(round(low / step), -3), max(round(high / step), 3)
+    return _windows(position, step * np.arange(first, last + 1))
 
-    sums = (raw @ windows.transpose(1, 2, 0)).transpose(1, 2, 0)
-    rows = _central(sums, np.stack([centre, np.zeros_like(centre)])[:, None])
+
+@cache
+def _windows_in_nodes(count: int, fineness: float) -> Array:
+    """For a quadrature's nodes, which crowd towards a cut just as the pieces must."""
+    centres = np.linspace(0, count - 1, math.ceil(min(fineness**2, 1) * count))
+    windows = _windows(np.arange(count), centres)
+    return windows / windows.sum(1, keepdims=True)
+
+
+def cut(cloud: Cloud, even: bool, fineness: float) -> Array:
+    """Packed pieces, (6, pieces, points), whose weights keep the cloud's total.
+
+    They change smoothly from one point to the next. `even` says that the samples lie on an even
+    lattice in mass, and are not the nodes of a `NoisySelection`. A `fineness` of 1 serves exact
+    measurements.
+    """
+    weight, points = cloud.weight, len(cloud.weight)
+    total = weight.sum((1, 2))
+    if not total.min() > 1e-250:
+        raise UnphysicalError("No halo has the richness of some clusters with follow-up.")
+    mass = cloud.ln_mass - _LN_TYPICAL_MASS
+    by_mass, by_deviate = weight * mass, weight * cloud.deviate
+    square = by_deviate * cloud.deviate + weight * cloud.deviate_variance
+    terms = weight, by_mass, by_deviate, by_mass * mass, by_mass * cloud.deviate, square
+    raw = np.stack([np.einsum("pxi->px", term) for term in terms], 1) / total[:, None, None]
+    if even:
+        sums = raw @ _windows_in_mass(raw[:, 0], fineness)
+    else:
+        sums = raw.reshape(6 * points, -1) @ _windows_in_nodes(raw.shape[2], fineness)
+    sums = np.ascontiguousarray(sums.reshape(points, 6, -1).transpose(1, 2, 0))
+    sums = sums[:, sums[0].max(1) > _TAIL]
+    rows = _central(sums, np.array([_LN_TYPICAL_MASS, 0])[:, None, None])
     rows[0] += np.log(total)
     return rows
 

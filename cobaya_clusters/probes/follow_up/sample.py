@@ -1,11 +1,12 @@
 """ln P(measurements | richness, z) for each cluster of one catalogue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import expit, ndtri
 
 from ...aliases import Array, Values
 from ...data.catalog import Catalog
@@ -13,12 +14,20 @@ from ...survey.model import ClusterModel
 from ...survey.sums import BinSums
 from .factors import Factor, LogNormalFactor
 from .hosts import Hosts
-from .integral import ln_average
+from .integral import Normal, ln_average
 from .observables import Observable, correlation_matrix
 from .relations import Columns, joint_normal
 
 _BLOCK = 512  # clusters, whose arrays stay in the processor's cache
 _SPARE_BYTES = 30_000_000
+
+
+class Expected(NamedTuple):
+    """Each is (observables, clusters), and NaN where there is no measurement."""
+
+    mean: Array  #: of ln O, for a real cluster
+    sigma: Array  #: its standard deviation
+    score: Array  #: the standard normal number with the quantile of the measurement, or the limit
 
 
 @dataclass(eq=False)
@@ -58,7 +67,8 @@ class Sample:
         rows = np.flatnonzero(kinds.any(0))
         followed = catalog.take(rows)
         z, richness = followed.z.astype(float), followed.richness.astype(float)
-        self._hosts = Hosts(model, richness, z, followed.columns)
+        blur = min(each.measurement.blur(followed.columns) for each in observables)
+        self._hosts = Hosts(model, richness, z, followed.columns, blur)
         self._blocks: list[_Block] = []
         codes = np.ravel_multi_index(kinds[:, rows], kinds.max(1, initial=0) + 1)
         for code in np.unique(codes):
@@ -71,23 +81,57 @@ class Sample:
 
     def each(self, sums: BinSums, values: Values) -> Array:
         """ln P for each row of the catalogue; 0 where nothing is measured."""
-        observables, result = self._observables, np.zeros(self._size)
-        correlation = correlation_matrix(observables, values)
-        if not self._blocks:
-            return result
-        table = self._hosts.table(sums, values, with_false=not observables[0].confirmed)
-        for block in self._blocks:
-            pieces, present = table.pieces(block.interpolation), [0, *(k + 1 for k in block.kinds)]
-            relations = [observables[k].relation for k in block.kinds]
-            among = correlation[present][:, present]
-            normal = joint_normal(relations, among, pieces, block.z, values, block.columns)
+        result = np.zeros(self._size)
+        for block, normal, ln_weight, ln_false in self._priors(sums, values):
             factors = [
-                block.factor(k, observables[k], sums, values, self._accuracy) for k in block.kinds
+                block.factor(k, self._observables[k], sums, values, self._accuracy)
+                for k in block.kinds
             ]
-            ln_chance = ln_average(normal, factors, pieces.ln_weight, self._accuracy)
-            if table.ln_false_per_real is not None:
-                ln_false = block.interpolation @ table.ln_false_per_real
+            ln_chance = ln_average(normal, factors, ln_weight, self._accuracy)
+            if ln_false is not None:
                 ln_empty = sum(factor.ln_at_zero() for factor in factors)
                 ln_chance = np.logaddexp(ln_chance, ln_false + ln_empty) - np.logaddexp(0, ln_false)
             result[block.rows] = ln_chance
         return result
+
+    def expected(self, sums: BinSums, values: Values) -> Expected:
+        """What each cluster's richness and redshift alone say of each observable that it has."""
+        result = Expected(*np.full((3, len(self._observables), self._size), np.nan))
+        for block, normal, ln_weight, ln_false in self._priors(sums, values):
+            weight = np.exp(ln_weight)
+            for place, k in enumerate(block.kinds):
+                mean, sigma = normal.marginal(place)
+                result.mean[k, block.rows] = centre = (weight * mean).sum(0)
+                variance = (weight * ((mean - centre) ** 2 + sigma**2)).sum(0)
+                result.sigma[k, block.rows] = np.sqrt(variance)
+                measurement = self._observables[k].measurement
+                if (chance := measurement.below(block.columns, mean, sigma)) is None:
+                    continue
+                chance = (weight * chance).sum(0)
+                if ln_false is not None:
+                    empty = measurement.below(block.columns, mean[:1] - 1e3, sigma[:1])
+                    assert empty is not None
+                    chance += expit(ln_false) * (empty[0] - chance)
+                result.score[k, block.rows] = ndtri(np.clip(chance, 1e-15, 1 - 1e-15))
+        return result
+
+    def _priors(
+        self, sums: BinSums, values: Values
+    ) -> Iterator[tuple[_Block, Normal, Array, Array | None]]:
+        """Each block's mixture in ln O, and ln of its false detections for each real one."""
+        correlation = correlation_matrix(self._observables, values)
+        if not self._blocks:
+            return
+        table = self._hosts.table(sums, values, with_false=not self._observables[0].confirmed)
+        for block in self._blocks:
+            pieces, present = table.pieces(block.interpolation), [0, *(k + 1 for k in block.kinds)]
+            relations = [self._observables[k].relation for k in block.kinds]
+            among = correlation[present][:, present]
+            normal = joint_normal(relations, among, pieces, block.z, values, block.columns)
+            false = table.ln_false_per_real
+            yield (
+                block,
+                normal,
+                pieces.ln_weight,
+                None if false is None else block.interpolation @ false,
+            )

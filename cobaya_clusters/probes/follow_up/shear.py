@@ -148,7 +148,7 @@ class Shear(Tabulated):
         )
 
     def measured(self, columns: Columns) -> Array:
-        return ~np.isnan(self._table("shear_columns", columns)).all(1)
+        return np.isfinite(self._table("shear_columns", columns)).sum(1) > 0
 
     def check_definition(self, modelled: MassDefinition) -> None:
         modelled.delta_mean(0.3)
