@@ -13,6 +13,7 @@ from .base import Measurement
 PROBE_OPTIONS = {
     "mean_masses": "masses:MeanMasses",
     "lensing": "lensing.probe:Lensing",
+    "follow_up": "follow_up.probe:FollowUp",
 }
 
 

@@ -1,5 +1,6 @@
 """The option `follow_up`: observables of single clusters, given their richnesses and redshifts."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,8 @@ from ...data.catalog import Catalog
 from ...errors import InputError
 from ...halos.definitions import MassDefinition
 from ...parts import Part, cosmological_of, parameters_of
+from ...survey.model import Observation
+from ...survey.model_options import model_parts
 from ...survey.sums import BinSums
 from ..base import CatalogProbe
 from .factors import LN_ROOT_2PI
@@ -20,18 +23,23 @@ from .observables import Observable, correlation_labels, read_observables
 from .quantiles import NoisySelection, richness_model
 from .sample import Sample
 
+_log = logging.getLogger("follow_up")
+
 
 @dataclass(eq=False, kw_only=True)
 class FollowUp(CatalogProbe):
     """Any number of observables, with log-normal scatters that correlate with the richness."""
 
     observables: tuple[Observable, ...]
+    selection_columns: tuple[str, ...] = ()
     _real: Catalog | None = field(init=False, default=None, repr=False)
     _last: tuple[Catalog, Sample] | None = field(init=False, default=None, repr=False)
 
     @classmethod
     def from_option(cls, name: str, settings: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        return {name: cls(observables=read_observables(settings))}
+        selection = richness_model(Observation(**model_parts(options)))
+        shared = selection.columns if isinstance(selection, NoisySelection) else ()
+        return {name: cls(observables=read_observables(settings), selection_columns=shared)}
 
     @property
     def _parts(self) -> list[Part]:
@@ -55,9 +63,8 @@ class FollowUp(CatalogProbe):
 
     @property
     def columns(self) -> Sequence[str | int]:
-        clean = self.clusters.clean
-        own = clean.columns if isinstance(clean, NoisySelection) else ()
-        return *own, *(column for each in self.observables for column in each.columns)
+        own = (column for each in self.observables for column in each.columns)
+        return *self.selection_columns, *own
 
     def check_definition(self, modelled: MassDefinition) -> None:
         for each in self.observables:
@@ -67,20 +74,16 @@ class FollowUp(CatalogProbe):
         self._real = catalog
         if catalog is None:
             return
-        selection = richness_model(self.clusters)
-        shared = selection.columns if isinstance(selection, NoisySelection) else ()
         for each in self.observables:
             measurement = each.measurement
             measurement.check(catalog, each.confirmed)
             measured = measurement.kinds(catalog.columns) > 0
-            for column in (*each.relation.columns, *shared):
+            for column in (*each.relation.columns, *self.selection_columns):
                 bad = measured & ~np.isfinite(catalog.columns[column])
                 measurement.refuse(catalog, bad, column, "Every measured cluster needs it.")
-            if not measured.any():
-                raise InputError(
-                    f"`follow_up: {each.name}`: none of the {len(measured)} clusters in the bins "
-                    f"has a measurement. Check its columns, or remove `{each.name}`."
-                )
+            count = int(measured.sum())
+            message = f"{each.name}: {count} of the {len(measured)} clusters in use are measured."
+            _log.log(logging.INFO if count else logging.WARNING, message)
 
     def sample(self, catalog: Catalog) -> Sample:
         """The catalogue, made ready for many steps."""

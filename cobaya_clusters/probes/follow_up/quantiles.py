@@ -20,7 +20,7 @@ from ...selection.base import Selection
 from ...selection.cells import Edges
 from ...selection.lognormal import LN_MASS_LIMITS, NormalLnRichness
 from ...survey.grids import mass_lattice
-from ...survey.model import ClusterModel
+from ...survey.model import ClusterModel, Observation
 
 _HALF_BIN = 5e-4  # in ln richness: the chance of so narrow a bin stands for a density
 _FINER = 2.2  # than the lattice of the counts, since it must resolve pieces of each peak
@@ -109,7 +109,7 @@ def _bins(richness: Edges, whole: bool) -> tuple[Edges, Array, Array]:
     return (*edges.tolist(), math.inf), typical, len(poorer) + 2 * np.arange(len(nodes))
 
 
-def richness_model(model: ClusterModel) -> Selection:
+def richness_model(model: Observation) -> Selection:
     """What gives a halo its richness. Completeness and purity do not change its quantile."""
     return replace(model, completeness=None, purity=None).selection
 
