@@ -1,30 +1,76 @@
 """The density around a halo. Lengths are physical Mpc and densities physical Msun/Mpc^3."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy.special import gammainc, gammaln
 
-from ..aliases import Array
+from ..aliases import Array, Values
 from ..cosmology.linear import LinearCosmology
+from ..errors import UnphysicalError
 from ..options import unknown
 from ..parts import Part
 from .correlation import matter_correlation
 from .definitions import nfw_mass
 
 
-def nfw_density(radius: Array, mass: Array, concentration: Array, halo_radius: Array) -> Array:
-    """The untruncated NFW profile, (z, mass, r).
+class Spheres(NamedTuple):
+    """The halos of a grid of redshifts and masses. Each array broadcasts to (z, mass, 1)."""
 
-    `radius` is (z, r); `concentration` and `halo_radius`, which holds `mass`, are (z, mass).
-    """
-    scale_radius = halo_radius / concentration
-    amplitude = mass / (4 * np.pi * nfw_mass(concentration))
-    radius = radius[:, None, :]
-    # This is the largest array of a nuisance step, so it is made once and changed in place.
-    density = scale_radius[..., None] + radius
-    density *= density
-    density *= radius
-    return np.divide(amplitude[..., None], density, out=density)
+    z: Array
+    mass: Array  #: in Msun
+    radius: Array  #: which holds that mass
+    concentration: Array
+
+
+@dataclass(frozen=True)
+class Profile(Part, ABC):
+    """The spherical density of a halo itself. Fields are its settings in the YAML."""
+
+    #: Whether it bends as gently as NFW, so that fewer radii resolve it.
+    gentle: ClassVar[bool] = False
+
+    @abstractmethod
+    def density(self, values: Values, radius: Array, halos: Spheres) -> Array:
+        """A new array, (z, mass, r), of the density at `radius`, (z, 1, r)."""
+
+
+@dataclass(frozen=True)
+class NFW(Profile):
+    """Navarro, Frenk & White 1997, untruncated."""
+
+    gentle = True
+
+    def density(self, values: Values, radius: Array, halos: Spheres) -> Array:
+        # This is the largest array of a nuisance step, so it is made once and changed in place.
+        density = halos.radius / halos.concentration + radius
+        density *= density
+        density *= radius
+        amplitude = halos.mass / (4 * np.pi * nfw_mass(halos.concentration))
+        return np.divide(amplitude, density, out=density)
+
+
+@dataclass(frozen=True)
+class Einasto(Profile):
+    """Einasto 1965: the slope of ln density is -2 (r / r_s)^lensing_alpha."""
+
+    @property
+    def parameters(self) -> Mapping[str, str]:
+        return {"lensing_alpha": r"\alpha_\mathrm{E}"}
+
+    def density(self, values: Values, radius: Array, halos: Spheres) -> Array:
+        if not 0.05 <= (alpha := values["lensing_alpha"]) <= 1:
+            raise UnphysicalError("lensing_alpha must lie between 0.05 and 1.")
+        order, at_edge = 3 / alpha, 2 / alpha * halos.concentration**alpha
+        centre = np.exp(order * np.log(at_edge) - gammaln(order)) / gammainc(order, at_edge)
+        centre = centre * halos.mass * alpha / (4 * np.pi * halos.radius**3)
+        return centre * np.exp(-np.minimum(at_edge / halos.radius**alpha * radius**alpha, 500))
+
+
+PROFILES: dict[str, type[Profile]] = {"einasto": Einasto, "nfw": NFW}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from ...aliases import Array, Values
 from ...errors import InputError, UnphysicalError
 from ...halos.concentration import CONCENTRATIONS
 from ...halos.definitions import MassDefinition
-from ...halos.profiles import TWO_HALO_TERMS
+from ...halos.profiles import PROFILES, TWO_HALO_TERMS
 from ...options import build, build_model, is_off, numbers, unknown
 from ...parts import cosmological_of, parameters_of
 from ...survey.sums import BinSums
@@ -49,6 +49,7 @@ class Lensing(Probe):
     source_shift: Any = False
     weighting: Any = None
     mean_richness: Any = None
+    profile: Any = "nfw"
     concentration: Any = "diemer_joyce19"
     two_halo: Any = "max"
     miscentring: Any = None
@@ -103,7 +104,11 @@ class Lensing(Probe):
         chosen = {key: models for key, models in optional.items() if not is_off(getattr(self, key))}
         return {
             key: build_model(f"lensing: {key}", getattr(self, key), models)
-            for key, models in {"concentration": CONCENTRATIONS, **chosen}.items()
+            for key, models in {
+                "profile": PROFILES,
+                "concentration": CONCENTRATIONS,
+                **chosen,
+            }.items()
         }
 
     @cached_property

@@ -13,7 +13,8 @@ import numpy as np
 from ...aliases import Array, Values
 from ...cosmology.distances import Distances
 from ...halos.concentration import Concentration
-from ...halos.profiles import TwoHalo, nfw_density
+from ...halos.peaks import Peaks
+from ...halos.profiles import NFW, Profile, Spheres, TwoHalo
 from ...survey.grids import HaloTable, RedshiftGrid
 from ...survey.sums import BinSums
 from .geometry import Sources, ratio, two_planes, unit_density, unit_length
@@ -70,6 +71,7 @@ class StackedLensing:
     concentration: Concentration
     richness: Array  #: the mean of each bin
     reduced_shear: bool = False
+    profile: Profile = NFW()  # noqa: RUF009 (it is immutable)
     two_halo: TwoHalo | None = None
     miscentring: Miscentring | None = None
     selection_bias: BrokenPowerLaw | None = None
@@ -82,7 +84,7 @@ class StackedLensing:
     @cached_property
     def projection(self) -> Projection:
         # NFW alone is smooth; the two-halo term brings the baryon peak, and perhaps a kink.
-        step = (0.1 if self.two_halo else 0.4) / self.accuracy
+        step = (0.4 if self.profile.gentle and not self.two_halo else 0.1) / self.accuracy
         return Projection.onto(self.inner, self.outer, step)
 
     def lenses(self, sums: BinSums, distances: Distances | None, shift: float = 0.0) -> Lenses:
@@ -107,7 +109,7 @@ class StackedLensing:
         """`each_halo`, summed over mass: (richness, z, annuli)."""
         if self.reduced_shear:
             return (lenses.number[:, :, None] @ self.each_halo(values, lenses))[:, :, 0]
-        tabulated = self._tabulate(lenses.table, lenses.distances)
+        tabulated = self._tabulate(lenses.table.peaks, lenses.distances)
         density = lenses.number.transpose(1, 0, 2) @ self._density(values, lenses, tabulated)
         stacked = density.transpose(1, 0, 2)[:, :, None]
         return self._observe(values, stacked, lenses, tabulated)[:, :, 0]
@@ -117,7 +119,7 @@ class StackedLensing:
 
         The shape is (richness or 1, z, mass, annuli).
         """
-        tabulated = self._tabulate(lenses.table, lenses.distances)
+        tabulated = self._tabulate(lenses.table.peaks, lenses.distances)
         density = self._density(values, lenses, tabulated)
         return self._observe(values, density[None], lenses, tabulated)
 
@@ -126,9 +128,9 @@ class StackedLensing:
         mass = table.peaks.mass[masses]
         sampled = self.concentration.sampled(values, table.peaks.z[:, 0], mass)
         concentration = tabulated.concentration[:, masses] * sampled
-        density = nfw_density(
-            tabulated.radius, mass, concentration, tabulated.halo_radius[:, masses]
-        )
+        each = table.peaks.z, mass, tabulated.halo_radius[:, masses], concentration
+        halos = Spheres(*(array[..., None] for array in each))
+        density = self.profile.density(values, tabulated.radius[:, None], halos)
         if self.two_halo is None or tabulated.surroundings is None:
             return density
         around = table.bias[:, masses, None] * tabulated.surroundings
@@ -165,8 +167,8 @@ class StackedLensing:
 
     # The caches are keyed by the identity of immutable objects, which they keep alive.
     @lru_cache(maxsize=16)  # noqa: B019
-    def _tabulate(self, table: HaloTable, distances: Distances | None) -> _Tabulated:
-        peaks, cosmology = table.peaks, table.peaks.cosmology
+    def _tabulate(self, peaks: Peaks, distances: Distances | None) -> _Tabulated:
+        cosmology = peaks.cosmology
         z, h = peaks.z[:, 0], self.assumed.h if self.assumed else cosmology.h
         length = unit_length(self.units, z, h)
         length_h = length * h
