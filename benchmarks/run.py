@@ -12,7 +12,17 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-SCRIPTS = ("peers", "lensing", "steps", "interfaces", "forecast", "planck", "catalog", "matching")
+SCRIPTS = (
+    "peers",
+    "lensing",
+    "clustering",
+    "steps",
+    "interfaces",
+    "forecast",
+    "planck",
+    "catalog",
+    "matching",
+)
 
 
 def main() -> int:

@@ -14,6 +14,7 @@ PROBE_OPTIONS = {
     "mean_masses": "masses:MeanMasses",
     "lensing": "lensing.probe:Lensing",
     "follow_up": "follow_up.probe:FollowUp",
+    "clustering": "clustering.probe:Clustering",
 }
 
 
