@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+import cobaya
 import numpy as np
 from cobaya.likelihood import Likelihood
 
@@ -15,16 +16,19 @@ LOW_T = "DERIVED_lowTbins/plik_lite_v22_lowTbins.dataset"
 
 
 class Distances(Likelihood):
-    """Measures two distances to 1%, times a calibration."""
+    """Measures two distances to a relative `error`, times a calibration."""
 
     params = {"calibration": None}
+    error = 0.01
+    has_data = True
 
     def get_requirements(self):
         return {"comoving_radial_distance": {"z": [0, 0.5, 1]}, "Hubble": {"z": [0.5]}}
 
     def logp(self, calibration, **_):
+        assert self.has_data
         distances = calibration * self.provider.get_comoving_radial_distance([0.5, 1])
-        return -0.5 * np.sum(((distances / [1890, 3300] - 1) / 0.01) ** 2)
+        return -0.5 * np.sum(((distances / [1890, 3300] - 1) / self.error) ** 2)
 
 
 class Wants(Likelihood):
@@ -53,6 +57,28 @@ def background_input(cache, **options):
         },
         "debug": 30,
     }
+
+
+def wanting(cache, wanted, params, **options):
+    return {
+        "theory": {FAST: {"cache_folder": str(cache), "workers": 1, **options}},
+        "likelihood": {"wants": {"external": Wants, "wanted": wanted}},
+        "params": params,
+        "debug": 30,
+    }
+
+
+def pair(info):
+    """A trained model, and the same on plain CAMB."""
+    from cobaya_clusters.tools.inputs import with_plain_camb
+
+    fast, plain = cobaya.get_model(info), cobaya.get_model(with_plain_camb(info))
+    fast.theory[FAST].train()
+    return fast, plain
+
+
+def draws(model, count, seed=0):
+    return model.prior.sample(count, True, np.random.default_rng(seed))
 
 
 def start(*command, cwd, **environment):

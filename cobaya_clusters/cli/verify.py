@@ -2,7 +2,8 @@
 
 import argparse
 
-from ..tools.verification import MAX_CHI2_ERROR, MAX_SHIFT, verify
+from ..fast_camb.verification import MAX_CHI2_ERROR, MAX_SHIFT
+from ..tools.verification import verify
 from .report import Report, table
 
 

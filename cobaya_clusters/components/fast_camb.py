@@ -145,7 +145,7 @@ class FastCAMB(BoltzmannBase):
 
     def train(self) -> None:
         """Load the fit from the cache or make it now, rather than when it is first needed."""
-        self._server.prepare(may_train=True)
+        self._server.train()
 
     @property
     def trained(self) -> bool:

@@ -2,12 +2,15 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from functools import cached_property
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from cobaya import mpi
@@ -27,6 +30,8 @@ WORKER_ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPEN
 _MOST_WORKERS = 32  # batches are no larger
 _IDLE_SECONDS = 30  # after which a worker exits, even if its parent was killed
 _SECONDS_ALONE = 4  # of runs in this process, before it pays to start workers
+# The entries of `camb.config` that change no result.
+_IDLE = ("FeedbackLevel", "DebugMsgs", "ThreadNum", "global_error_flag", "print_fortran_warnings")
 
 _worker_camb: list[InnerCAMB] = []
 
@@ -45,16 +50,37 @@ def _compute(task: Task | None, inner: InnerCAMB | None = None) -> Products:
     return {} if task is None else (inner or _worker_camb[0]).products(task) or {}
 
 
+def camb_config(camb: Any) -> dict[str, Any]:
+    """The global settings of this CAMB module, which belong to the process and not to an input."""
+    names = [name for name in dir(camb.config) if name[0] != "_" and name not in _IDLE]
+    return {name: value for name in names if not callable(value := getattr(camb.config, name))}
+
+
+def _start_like_parent(camb: tuple[str, dict] | None, initializer: Any, *arguments: Any) -> None:
+    if camb:
+        sys.path.insert(0, camb[0])
+        config = import_module("camb").config
+        del sys.path[0]
+        for name, value in camb[1].items():
+            setattr(config, name, value)
+    initializer(*arguments)
+
+
 def worker_pool(workers: int | None, initializer: Any, *arguments: Any) -> Any:
-    """Fresh interpreters, which need no `__main__` guard and inherit no OpenMP threads."""
+    """Fresh interpreters, which need no `__main__` guard and inherit no OpenMP threads.
+
+    They start with the same CAMB as this process has loaded, and the same `camb.config`.
+    """
     from joblib import cpu_count
     from joblib.externals.loky import ProcessPoolExecutor
 
+    camb: Any = sys.modules.get("camb")
+    loaded = camb and (str(Path(camb.__file__).parents[1]), camb_config(camb))
     return ProcessPoolExecutor(
         workers or min(cpu_count(), _MOST_WORKERS),
         timeout=_IDLE_SECONDS,
-        initializer=initializer,
-        initargs=arguments,
+        initializer=_start_like_parent,
+        initargs=(loaded, initializer, *arguments),
         env=WORKER_ENVIRONMENT,
     )
 

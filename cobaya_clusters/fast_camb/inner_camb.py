@@ -26,14 +26,6 @@ _BACKGROUND = (
 )
 #: Redshifts nearer than this count as one. CAMB fails on two that differ only by rounding.
 SAME_REDSHIFT = 1e-6
-# The entries of `camb.config` that change no result.
-_IDLE_CONFIG = (
-    "FeedbackLevel",
-    "DebugMsgs",
-    "ThreadNum",
-    "global_error_flag",
-    "print_fortran_warnings",
-)
 
 
 @dataclass(frozen=True)
@@ -42,13 +34,11 @@ class Recipe:
 
     options: dict[str, Any]
     packages_path: str | None
-    config: dict[str, Any]
     input_params: list[str]
     requests: list[dict[str, Any]]
 
     def build(self) -> "InnerCAMB":
         inner = InnerCAMB(self.options, self.packages_path)
-        inner.set_config(self.config)
         inner.set_params(self.input_params, [])
         for request in self.requests:
             inner.request(request)
@@ -135,11 +125,7 @@ class InnerCAMB:
         # CAMB returns finite numbers for a negative density of dark matter.
         if any(self.theory.translate_param(n) == "omch2" and x < 0 for n, x in params.items()):
             return False
-        slow = {
-            name: value.tolist() if isinstance(value, np.ndarray) else value  # to be compared
-            for name, value in params.items()
-            if name in self.transfer_params
-        }
+        slow = {name: value for name, value in params.items() if name in self.transfer_params}
         return (
             self.transfers.check_cache_and_compute(slow)
             and self.theory.calculate(state, want_derived, **params) is not False
@@ -159,16 +145,6 @@ class InnerCAMB:
             for log, disabled in logs:
                 log.disabled = disabled
 
-    def config(self) -> dict[str, Any]:
-        """CAMB's global settings, which belong to the process and not to any input."""
-        config = self.theory.camb.config
-        names = [name for name in dir(config) if name[0] != "_" and name not in _IDLE_CONFIG]
-        return {name: value for name in names if not callable(value := getattr(config, name))}
-
-    def set_config(self, config: Mapping[str, Any]) -> None:
-        for name, value in config.items():
-            setattr(self.theory.camb.config, name, value)
-
     def recipe(self) -> Recipe:
         """This set-up, with the further products that a fit leans on."""
         theory = self.theory
@@ -183,7 +159,6 @@ class InnerCAMB:
         return Recipe(
             self.options | {"extra_args": extra_args},
             theory.packages_path,
-            self.config(),
             sorted(theory.input_params),
             self._requests + further,
         )

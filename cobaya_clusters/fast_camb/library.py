@@ -7,10 +7,10 @@ gave. It applies to any model that gives the same number, so no change of data c
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from .. import __version__
 from ..aliases import Array
 from .cache import Cache, default_folder, key
-from .camb_runs import Runs
+from .camb_runs import Runs, camb_config
 from .fit import Surrogate
 from .inner_camb import InnerCAMB
 from .posterior import Posterior, Source, Substitute
@@ -55,6 +55,8 @@ class Found:
 
     source: Source
     peak: dict[str, float] | None = None  # of the posterior over which its chi2 was checked
+    #: Whether the model still has the data on which it was checked.
+    applies: Callable[[], bool] = lambda: True
 
 
 @contextmanager
@@ -62,8 +64,7 @@ def _data_optional(model: Model) -> Iterator[None]:
     """Likelihoods that have no data yet, as when mocks are to be drawn, count as flat."""
     with ExitStack() as stack:
         for likelihood in model.likelihood.values():
-            counts = getattr(likelihood, "counts_statistic", None)
-            if not getattr(likelihood, "has_data", not counts or counts.data.counts is not None):
+            if not getattr(likelihood, "has_data", True) and "logp" not in vars(likelihood):
                 vars(likelihood)["logp"] = lambda **_: 0.0
                 stack.callback(vars(likelihood).pop, "logp")
         yield
@@ -114,7 +115,7 @@ class Library:
             for name, value in (options["extra_args"] or {}).items()
         }
         versions = _FORMAT, __version__, camb.__version__
-        name = key(versions, code, self._recipe.config, extra_args, options["renames"])
+        name = key(versions, code, camb_config(camb), extra_args, options["renames"])
         folder = Path(self._settings.cache_folder or default_folder()).expanduser()
         return Cache(folder / "fast_camb" / name)
 
@@ -137,17 +138,13 @@ class Library:
         return Surrogate.from_arrays(arrays, self._space, self._settings.tolerance)
 
     def _log_posterior(self, sample: Array, products: Products) -> float:
-        with self._substitute(lambda _: products):
+        with self._substitute(lambda _: products), _data_optional(self._model):
             return self._model.logpost(sample)
 
-    def _certificate(self) -> dict[str, Array] | None:
-        for name in self._cache.names(self._certificates):
-            if arrays := self._cache.load(name):
-                products = {n.removeprefix(_PRODUCT): value for n, value in arrays.items()}
-                sample = np.array([arrays[f"witness/{n}"] for n in self._prior.names])
-                if abs(self._log_posterior(sample, products) - arrays["log_posterior"]) < 1e-7:
-                    return arrays
-        return None
+    def _applies(self, certificate: dict[str, Array]) -> bool:
+        products = {name.removeprefix(_PRODUCT): value for name, value in certificate.items()}
+        sample = np.array([certificate[f"witness/{name}"] for name in self._prior.names])
+        return abs(self._log_posterior(sample, products) - certificate["log_posterior"]) < 1e-7
 
     def _certify(self, fit: Surrogate, posterior: Posterior, is_prior_fit: bool) -> dict[str, Any]:
         sample, products = posterior.witness
@@ -169,7 +166,8 @@ class Library:
         With `may_check`, a fit over the same prior is tested on them, which takes a few runs.
         """
         with _data_optional(self._model), threadpool_limits(1, "blas"):  # sums in one order
-            certificate = self._certificate()
+            stored = map(self._cache.load, self._cache.names(self._certificates))
+            certificate = next((each for each in stored if each and self._applies(each)), None)
             if certificate and (fit := self._load(str(certificate["fit"]))):
                 _log.info("Using the fit in %s.", self._cache.folder)
             else:
@@ -181,7 +179,8 @@ class Library:
                     if not (made := self._make(runs, may_train)):
                         return None
                 fit, certificate = made[0], self._certify(*made)
-        return Found(fit, {name: float(certificate[f"peak/{name}"]) for name in self._prior.names})
+        peak = {name: float(certificate[f"peak/{name}"]) for name in self._prior.names}
+        return Found(fit, peak, partial(self._applies, certificate))
 
     def _make(self, runs: Runs, may_train: bool) -> tuple[Surrogate, Posterior, bool] | None:
         """A fit, the posterior on which it passed, and whether it is the prior's shared fit."""
@@ -200,11 +199,6 @@ class Library:
             return wide, posterior, True
         if not may_train:
             return None
-        if only_prior:  # the same runs again, and then more where the posterior lies
-            learner = self._learner(runs, "over the prior, for these data")
-            learner.seed(self._prior.cloud(0))
-            fit = learner.finish(self._prior.cloud, posterior.chi2_holds)
-            return self._reported(fit, learner), posterior, False
         try:
             learner = self._learner(runs, "around the posterior")
             return (

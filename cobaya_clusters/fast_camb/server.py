@@ -71,7 +71,14 @@ class Server:
             self._mode = previous
             self._forget()
 
-    def prepare(self, may_train: bool, may_check: bool = True, params: Any = None) -> None:
+    def train(self) -> None:
+        """Make sure of a fit, and of another if the model's data were replaced since its check."""
+        with undisturbed(self._model):
+            if self.found and not self.found.applies():
+                self.found, self._settled = None, False
+        self._prepare(may_train=True)
+
+    def _prepare(self, may_train: bool, may_check: bool = True, params: Any = None) -> None:
         """Look for the fit, and with `may_train` make it. `params` are those of a waiting call."""
         if self._settled:
             return
@@ -119,7 +126,7 @@ class Server:
             self._in_post = bool(np.isnan(list(sampled)).any())
         if mode == "usual" and not self._settled:
             if (due := self.untrained_calls >= wait) or not self.untrained_calls:
-                self.prepare(due, wait < np.inf, params)
+                self._prepare(due, wait < np.inf, params)
             self.untrained_calls += not self._settled
         if not isinstance(mode, str):
             if products := mode(self._packing.point(params)):

@@ -8,7 +8,7 @@ import pytest
 from cases import EXAMPLES
 from cobaya.log import LoggedError
 from cobaya.yaml import yaml_load_file
-from fast_camb_cases import FAST, Wants, background_input
+from fast_camb_cases import FAST, background_input, draws, pair, wanting
 from scipy.interpolate import CubicSpline
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -23,26 +23,6 @@ COLD = ("delta_nonu", "delta_nonu")
 @pytest.fixture(scope="module")
 def cache(tmp_path_factory):
     return tmp_path_factory.mktemp("fast_camb")
-
-
-def pair(info):
-    """A trained model, and the same on plain CAMB."""
-    fast, plain = cobaya.get_model(info), cobaya.get_model(with_plain_camb(info))
-    fast.theory[FAST].train()
-    return fast, plain
-
-
-def draws(model, count, seed=0):
-    return model.prior.sample(count, True, np.random.default_rng(seed))
-
-
-def wanting(cache, wanted, params, **options):
-    return {
-        "theory": {FAST: {"cache_folder": str(cache), "workers": 1, **options}},
-        "likelihood": {"wants": {"external": Wants, "wanted": wanted}},
-        "params": params,
-        "debug": 30,
-    }
 
 
 def test_it_trains_at_the_sixth_cosmology_and_then_order_does_not_matter(tmp_path):
@@ -75,7 +55,7 @@ def test_outside_its_region_it_is_camb_and_says_how_often(cache, caplog):
     assert "1 of 3 cosmologies" in caplog.text
 
 
-def test_a_sampler_trains_it_first_and_oversamples_the_nuisance_parameters(cache):
+def test_a_sampler_trains_it_and_oversamples_the_nuisance_parameters(cache):
     sampler = {"mcmc": {"max_samples": 30, "seed": 1}}
     _, mcmc = cobaya.run(background_input(cache) | {"sampler": sampler})
     assert mcmc.model.theory[FAST].fallbacks == 0 < mcmc.model.theory[FAST].served
@@ -83,8 +63,16 @@ def test_a_sampler_trains_it_first_and_oversamples_the_nuisance_parameters(cache
     assert mcmc.model.theory[FAST].speed >= 1000
 
 
+@pytest.mark.parametrize("sampler", ["mcmc", "minimize"])
+def test_a_sampler_trains_it_as_soon_as_it_has_a_start(tmp_path, sampler):
+    options = {"mcmc": {"max_samples": 3, "measure_speeds": False}, "minimize": {"method": "scipy"}}
+    info = background_input(tmp_path, train_after=10_000)
+    _, done = cobaya.run(info | {"sampler": {sampler: options[sampler] | {"seed": 1}}})
+    assert done.model.theory[FAST].served > 1
+
+
 def test_evaluate_does_not_train(tmp_path):
-    _, sampler = cobaya.run(background_input(tmp_path) | {"sampler": {"evaluate": None}})
+    _, sampler = cobaya.run(background_input(tmp_path) | {"sampler": {"evaluate": {"N": 4}}})
     assert not sampler.model.theory[FAST].trained
 
 
