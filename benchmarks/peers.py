@@ -1,4 +1,4 @@
-"""Time a whole `model.loglike`, with its covariance, beside other codes' predictions.
+"""Time a whole `model.loglike`, on the default statistic, beside other codes' predictions.
 
 python benchmarks/peers.py
 """
@@ -13,9 +13,9 @@ from timing import Step, milliseconds, nudge
 from workloads import W1, W2, Info, cobaya_input, loglike_step, ready_model
 
 import cobaya_clusters
-from cobaya_clusters.components.evaluation import evaluate, load_input
+from cobaya_clusters.components.evaluation import evaluate
 from cobaya_clusters.tools.example_files import installed_examples
-from cobaya_clusters.tools.inputs import reference_point
+from cobaya_clusters.tools.inputs import load_input, reference_point
 
 PEERS = {
     "crow": peer_codes.crow_steps,
@@ -42,17 +42,18 @@ def prediction_step(info: Info) -> Step:
 
 def compare(name: str, bins: Info) -> None:
     info = cobaya_input(bins, statistic="gaussian")
-    model = ready_model(info)
+    model, gaussian = ready_model(cobaya_input(bins)), ready_model(info)
     counts = cobaya_clusters.predict(model).counts.ravel()
     with contextlib.redirect_stdout(io.StringIO()):  # some print at every call
         peers = {peer: make(bins) for peer, make in PEERS.items()}
-    for kind, moved, rounds in (("nuisance", "richness_A", 15), ("cosmology", "omch2", 3)):
+    for kind, moved, rounds in (("nuisance", "richness_A", 15), ("cosmology", "omch2", 7)):
         theirs = {peer: steps[kind] for peer, steps in peers.items() if kind in steps}
-        ours = {"ours": loglike_step(model, moved), "prediction": prediction_step(info)}
+        ours = {"ours": loglike_step(model, moved), "gaussian": loglike_step(gaussian, moved)}
+        ours["prediction"] = prediction_step(info)
         with contextlib.redirect_stdout(io.StringIO()):
             errors = {p: np.abs(step(0).ravel() / counts - 1).max() for p, step in theirs.items()}
             ms = milliseconds(ours | theirs, rounds)
-        print(f"{name}, {kind} step: {ms['ours']:.3f} ms")
+        print(f"{name}, {kind} step: {ms['ours']:.3f} ms; `gaussian` {ms['gaussian']:.3f} ms")
         for peer in theirs:
             print(
                 f"  {peer:9}{ms[peer]:9.3f} ms, {ms[peer] / ms['ours']:7.1f} times ours; "

@@ -22,12 +22,13 @@ from scipy.special import legendre_p_all
 from ..aliases import Array
 from ..cosmology.linear import LinearCosmology
 from ..cosmology.spectra import LN_K_NODES
-from ..numerics.interpolation import cubic_weights, gauss_nodes, spline
+from ..numerics.interpolation import gauss_nodes, lobatto_nodes, spline
 from .grids import TINY, RedshiftGrid, background, typical_distance
 from .sums import BinSums
 from .survey import FULL_SKY_DEG2, Survey
 
 _LN_DISTANCE_STEP, _LN_K_STEP, _LN_ELL_STEP = 0.4, 0.06, 0.08
+_DISTANCE_MARGIN = 0.7
 _RADIAL_K_STEP = 0.006  # 1/Mpc, between the points at which P1D is computed: 7 to an acoustic peak
 
 
@@ -56,11 +57,14 @@ class _Projection:
     """The linear map from P(k) to P1D. In units of the grid's depth it has no cosmology."""
 
     radial_k: Array
-    radial_weights: Array
-    ln_distances: Array
+    ln_weights: Array  #: of the sum over `radial_k`
     ln_k: Array
-    matrix: Array  #: (distances x some of radial_k, k), in single precision
+    matrix: Array  #: (distances x some of radial_k, k)
     to_radial_k: Array  #: (some of radial_k, radial_k), which interpolates ln P1D
+    #: From ln P1D at the distances to Chebyshev's series for half of it, in ln distance.
+    to_series: Array
+    middle: float  #: of the span of ln distance
+    half_span: float
     monopole: float  #: its weight if it is left out of `matrix`, and otherwise 0
 
 
@@ -83,9 +87,12 @@ def _projection(grid: RedshiftGrid) -> _Projection:
 
     narrowest = math.sqrt(max(survey.covered_fraction(grid.z).min(), 1e-3))
     nearest = math.log(max(near, first_slice / 20) * narrowest / depth)
-    # One step more on each side holds the distances of other cosmologies.
-    count = 4 + math.ceil((math.log(far / depth) - nearest) / _LN_DISTANCE_STEP)
-    ln_distances = nearest + _LN_DISTANCE_STEP * (np.arange(count) - 1.5)
+    # A margin on each side holds the distances of other cosmologies.
+    nearest, furthest = nearest - _DISTANCE_MARGIN, math.log(far / depth) + _DISTANCE_MARGIN
+    count = 2 + math.ceil((furthest - nearest) / _LN_DISTANCE_STEP)
+    middle, half_span = (furthest + nearest) / 2, (furthest - nearest) / 2
+    ln_distances = middle + half_span * (x := lobatto_nodes(-1, 1, count))
+    to_series = 0.5 * np.linalg.inv(np.polynomial.chebyshev.chebvander(x, count - 1))
 
     # Gauss's points crowd together at the ends, and P1D is smooth.
     spaced = np.log(radial_k) / _LN_DISTANCE_STEP + radial_k / (_RADIAL_K_STEP * depth)
@@ -104,8 +111,11 @@ def _projection(grid: RedshiftGrid) -> _Projection:
     matrix += np.bincount(index.ravel() + 1, upper.ravel(), total)
     ln_k = lowest + _LN_K_STEP * np.arange(size)
     matrix[matrix < 1e-20] = 0  # denormal numbers are slow
+    ln_k, ln_weights = lowest + _LN_K_STEP * np.arange(size), np.log(radial_weights / np.pi)
     single = matrix.reshape(-1, size).astype(np.float32)
-    return _Projection(radial_k, radial_weights, ln_distances, ln_k, single, to_radial_k, monopole)
+    return _Projection(
+        radial_k, ln_weights, ln_k, single, to_radial_k, to_series, middle, half_span, monopole
+    )
 
 
 def _radial_waves(
@@ -124,31 +134,36 @@ def _radial_waves(
     # Straight lines are enough for a spectrum that is only integrated: they err by 1e-3.
     ln_k = projection.ln_k - math.log(depth)
     power = np.exp(np.interp(ln_k, LN_K_NODES, cosmology.ln_power[0]), dtype=single)
-    count = len(projection.ln_distances)
+    count, waves = len(projection.to_series), len(projection.radial_k)
     variance = projection.matrix.dot(power).reshape(count, -1)
-    ln_variance = np.log(variance + 1e-20).dot(projection.to_radial_k)
-    ln_amplitude = 0.5 * (ln_variance + np.log(projection.radial_weights / (np.pi * depth**3)))
+    series = projection.to_series.dot(np.log(variance + 1e-20)).dot(projection.to_radial_k)
+    series[0] += 0.5 * projection.ln_weights - 1.5 * math.log(depth)
 
     # Where the survey is smaller, it is like the whole footprint seen at a shorter distance.
     across = transverse / depth
     if grid.survey.coverage is not None:
         across *= np.sqrt(grid.survey.covered_fraction(grid.z if z_across is None else z_across))
-    position = (np.log(across + TINY) - projection.ln_distances[0]) / _LN_DISTANCE_STEP
-    in_distance = cubic_weights(np.minimum(np.maximum(position, 0), count - 1), count)
-    of_cosine = of_sine = np.exp(in_distance.astype(single).dot(ln_amplitude.astype(single)))
+    x = (np.log(across + TINY) - projection.middle) / projection.half_span
+    angle = np.arccos(np.minimum(np.maximum(x, -1), 1), dtype=single)
+    chebyshev = np.cos(np.arange(count, dtype=single)[:, None] * angle)
+    amplitude = series.astype(single).T.dot(chebyshev)
+    np.exp(amplitude, out=amplitude)
+
+    result = np.empty((2, waves, len(radial)), single)
+    cosine, sine = result
+    np.dot(projection.radial_k.astype(single)[:, None], (radial / depth).astype(single)[None], sine)
+    np.cos(sine, out=cosine)
+    np.sin(sine, out=sine)
+    cosine *= amplitude
     if projection.monopole:
         power = cosmology.power(projection.radial_k / depth, 0.0) / depth**3
-        standing = 2 / np.pi * projection.monopole * power * projection.radial_weights
-        of_sine = np.sqrt(of_sine**2 + standing / np.maximum(across, 1e-6)[:, None] ** 2)
-
-    phase = (radial / depth).astype(single)[:, None] * projection.radial_k.astype(single)
-    cosine, sine = np.cos(phase), np.sin(phase, out=phase)
-    cosine *= of_cosine
-    sine *= of_sine
-    return np.concatenate([cosine, sine], axis=1)
+        standing = 2 * projection.monopole * power * np.exp(projection.ln_weights)
+        amplitude = np.sqrt(amplitude**2 + standing.T / np.maximum(across, 1e-6) ** 2)
+    sine *= amplitude
+    return result.reshape(2 * waves, -1).T
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def _cone_waves(cosmology: LinearCosmology, grid: RedshiftGrid) -> Array:
     return _radial_waves(cosmology, grid)
 
@@ -169,9 +184,10 @@ def slice_modes(cosmology: LinearCosmology, grid: RedshiftGrid, weights: Array) 
 
     `weights`, (slices, grid.z), are the slices' radial kernels.
     """
-    weights = weights / np.add.reduce(weights, axis=1, keepdims=True, initial=TINY)
-    # The tails of photo-z windows would become denormal numbers, which are slow.
-    waves = (weights + 1e-20).astype(np.float32).dot(_cone_waves(cosmology, grid)).astype(float)
+    # The tails of photo-z windows would become denormal numbers, which are slow. A slice with
+    # fewer than 1e-12 clusters is given no mode.
+    waves = (weights + 1e-24).astype(np.float32).dot(_cone_waves(cosmology, grid))
+    waves = waves / np.add.reduce(weights, 1, keepdims=True, initial=1e-12)
     covariance = waves.dot(waves.T)
     factor, singular = lapack.dpotrf(covariance, True)
     if singular:  # Slices much thinner than the photo-z error repeat one another.
