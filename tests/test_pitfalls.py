@@ -164,13 +164,13 @@ def test_lensing_errors_ignore_what_does_not_change_the_survey():
         assert predict(w1(params, **bins | change)).lensing.errors == pytest.approx(want, rel=0.01)
 
 
-def test_forecasts_see_the_total_and_warn_of_a_hard_prior(caplog):
+def test_forecasts_see_the_total_and_a_hard_prior():
     info = w1({"N_total": None, "sparseness": {"derived": "lambda N_total: 1500 / N_total"}})
     free(info, "richness_A")
     info["prior"] = {"wall": "lambda richness_A: 0 if richness_A < 3.455 else -np.inf"}
     forecast = fisher(info)
     assert forecast.values["sparseness"] == pytest.approx(1500 / predict(info).counts.sum())
-    assert "`wall` has a hard limit" in caplog.text
+    assert forecast.limited_by_range == ["prior: wall"]
 
 
 def test_bias_gives_no_shift_without_a_true_value():

@@ -36,8 +36,9 @@ def test_the_linear_shift_agrees_with_dense_matrices():
     assert result.exact == {} and result.chi2 is None
 
 
-def peak(cost):
-    found = minimize(cost, list(POINT.values()), method="Nelder-Mead", options={"xatol": 1e-5})
+def peak(cost, bounds=None):
+    start, options = list(POINT.values()), {"xatol": 1e-5}
+    found = minimize(cost, start, method="Nelder-Mead", bounds=bounds, options=options)
     return found.x - list(POINT.values())
 
 
@@ -65,7 +66,8 @@ def test_the_exact_shift_is_the_peak_of_the_posterior_inside_the_priors(reach, a
     info["params"]["richness_A"] = {"prior": {"dist": "norm", "loc": 3.28, "scale": 0.02}}
     info["params"]["richness_B"] = flat(0.8, reach)
     fitted = get_model(info)
-    result, expected = bias(survey(WIDER), fitted), peak(lambda values: -fitted.logpost(values))
+    result = bias(survey(WIDER), fitted)
+    expected = peak(lambda values: -fitted.logpost(values), fitted.prior.bounds())
     sigma = np.array(list(result.sigma.values()))
     assert list(result.exact_in_sigma.values()) == pytest.approx(expected / sigma, abs=0.02)
     assert result.at_limit == at_limit

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import lsq_linear
 from tqdm import tqdm
 
 from ...aliases import Array
 from ...errors import UnphysicalError
-from ...inference.derivatives import gradient
+from ...inference.derivatives import gradient, pointwise
+from ...inference.peak import climb
 from .evaluation import Evaluation, Key
 from .expansion import Expansion
-from .inversion import scaled_modes
+from .inversion import constrained_modes
 from .moments import Moments, divergence
 
 _CONVERGED = 0.01  # the distance left to go, in standard deviations
-_MOST_ITERATIONS, _MOST_HALVINGS, _MOST_CORRECTIONS = 25, 6, 3
+_MOST_RENEWALS, _STEPS = 25, 3  # of the derivatives, and on each set of them
 _NUDGE = 1e-3  # of a derivative's step, for slopes that need no new evaluation of the model
 
 
@@ -67,55 +67,41 @@ class Objective:
                 pull[index] -= (ahead - behind) / (4 * step)
         return pull
 
-    def _step(self, point: Array, pull: Array, matrix: Array) -> Array:
-        """Newton's step, kept inside the priors' ranges."""
-        values, vectors, scale = scaled_modes(matrix)
-        root = np.sqrt(np.maximum(values, 1e-12))
-        limits = (self.start.evaluator.model.prior.bounds() - point[:, None]) * scale[:, None]
-        target = vectors.T @ (pull / scale) / root
-        step = lsq_linear((vectors * root).T, target, limits.T, method="bvls").x
-        return step / scale * (1 - 1e-12)
+    def _climb(self, near: Expansion, covariance: Array) -> tuple[Array, Evaluation]:
+        """A few steps on the same derivatives, which cost one evaluation each."""
+        seen = {near.point.tobytes(): near.centre}
 
-    def _descend(
-        self, near: Expansion, step: Array, matrix: Array
-    ) -> tuple[Array, Evaluation] | None:
-        """A point that is better than `near`'s, some way along `step`."""
-        best, least = None, self.value(near.point, near.centre)
-        for halving in range(_MOST_HALVINGS):
-            point, last = near.point + step / 2**halving, math.inf
-            # Degeneracies are curved. Further steps on the same derivatives lead back into them
-            # for one evaluation each; damping them keeps what has been gained along the curve.
-            damped = matrix + halving * 1e-3 * np.diag(matrix.diagonal())
-            for _ in range(_MOST_CORRECTIONS + 1):
-                try:
-                    evaluation = near.evaluator(point)
-                    value = self.value(point, evaluation)
-                except UnphysicalError:
-                    break
-                if value < least:
-                    best, least = (point, evaluation), value
-                if not value < last:
-                    break
-                correction = self._step(point, self._pull(point, evaluation, near), damped)
-                if correction @ matrix @ correction < _CONVERGED**2:
-                    break
-                point, last = point + correction, value
-            if best is not None:
-                break
-        return best
+        def evaluated(point: Array) -> Evaluation:
+            if (key := point.tobytes()) not in seen:
+                seen[key] = near.evaluator(point)
+            return seen[key]
+
+        def height(point: Array) -> float:
+            try:
+                return -self.value(point, evaluated(point)) / 2
+            except UnphysicalError:
+                return -math.inf
+
+        peak = climb(
+            pointwise(height),
+            near.point,
+            covariance,
+            near.evaluator.model.prior.bounds(),
+            tolerance=_CONVERGED**2,
+            iterations=_STEPS,
+            gradient=lambda point: self._pull(point, evaluated(point), near),
+        )
+        return peak.point, evaluated(peak.point)
 
     def minimise(self, progress: bool = False) -> Minimum:
-        """By Newton's method, with the Fisher matrix for the Hessian."""
+        """Climb, with the Fisher matrix for the Hessian, and renew the derivatives."""
         near, previous = self.start, 0.0
-        best, remaining = (near.point, near.centre), math.inf
         disable = None if progress else True
-        for _ in tqdm(range(_MOST_ITERATIONS), "Minimising", disable=disable, leave=False):
+        for _ in tqdm(range(_MOST_RENEWALS), "Minimising", disable=disable, leave=False):
             matrix = sum(near.data_terms().values(), self.unbiased + self.priors)
-            step = self._step(near.point, self._pull(near.point, near.centre, near), matrix)
-            remaining = length = math.sqrt(max(step @ matrix @ step, 0))
-            if length < _CONVERGED or (better := self._descend(near, step, matrix)) is None:
-                break
-            best = better
+            root = constrained_modes(matrix + 1e-12 * np.diag(matrix.diagonal()))[0]
+            point, evaluation = self._climb(near, root @ root.T)
+            remaining = length = math.sqrt(abs((step := point - near.point) @ matrix @ step))
             # Steps shrink geometrically, so the last needs no derivatives to confirm it.
             if length < min(10 * _CONVERGED, previous):
                 remaining = length**2 / previous
@@ -123,7 +109,7 @@ class Objective:
                 break
             previous = length
             try:
-                near = Expansion(near.evaluator, best[0], near.stencils)
+                near = Expansion(near.evaluator, point, near.stencils)
             except UnphysicalError:  # at a limit of the model, where the stencils must change
-                near = Expansion(near.evaluator, best[0])
-        return Minimum(*best, self.chi2(best[1]), remaining < 5 * _CONVERGED)
+                near = Expansion(near.evaluator, point)
+        return Minimum(point, evaluation, self.chi2(evaluation), remaining < 5 * _CONVERGED)
