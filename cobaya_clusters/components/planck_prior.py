@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from cobaya.likelihood import Likelihood
 from cobaya.model import as_requirement_list
+from cobaya.theories.classy import classy
+from cobaya.theories.cosmo import BoltzmannBase
 from cobaya.theory import Provider
 from cobaya.yaml import yaml_load_file
 
@@ -17,9 +19,10 @@ from .. import options
 from ..aliases import Array
 from ..chains import load_chain
 from ..cosmology.acoustic import Z_HUBBLE, Z_PIVOT, theta_mc
+from ..cosmology.planck_models import BASE, PUBLISHED, Cosmology, variable
+from ..data.covmat import read_covmat
 from ..errors import InputError
 from .densities import DENSITIES, densities_today
-from .planck_models import Cosmology
 
 GAUSSIANS_FILE = Path(__file__).with_name("planck_gaussians.yaml")
 _HUBBLE_UNIT = 100 / 299792.458  # 100 km/s/Mpc over c, in 1/Mpc
@@ -41,12 +44,6 @@ def _shipped() -> dict[str, Any]:
     return yaml_load_file(str(GAUSSIANS_FILE))
 
 
-def _existing(option: str, path: Any) -> Path:
-    if not (file := Path(path).expanduser().absolute()).is_file():
-        raise InputError(f"`{option}`: there is no file {file}.")
-    return file
-
-
 def _positions(names: Sequence[str], available: Sequence[str], where: str) -> list[int]:
     canonical = [_COMPUTED.get(name, name) for name in available]
     for name in names:
@@ -56,19 +53,17 @@ def _positions(names: Sequence[str], available: Sequence[str], where: str) -> li
 
 
 def _read_covmat(path: Any, names: Sequence[str]) -> Array:
-    file = _existing("covariance", path)
-    try:
-        header, *rows = file.read_text(encoding="utf-8-sig").strip().splitlines()
-        matrix = np.loadtxt(rows, ndmin=2)
-    except ValueError as error:
-        raise InputError(f"`covariance`: {file} is not a .covmat file ({error}).") from None
-    columns = header.lstrip("#").split()
-    if not header.startswith("#") or matrix.shape != (len(columns),) * 2:
-        raise InputError(
-            f"`covariance`: {file} must hold a line of names after a #, then their square matrix."
-        )
-    chosen = _positions(names, columns, str(file))
+    columns, matrix = read_covmat(path, "covariance")
+    chosen = _positions(names, columns, str(path))
     return matrix[np.ix_(chosen, chosen)]
+
+
+def _cosmology_of(code: BoltzmannBase, constants: Mapping[str, float]) -> Cosmology:
+    inputs = {code.translate_param(n): n for n in code.get_attr_list_with_helpers("input_params")}
+    fixed = getattr(code, "initial_power_args", {}) | code.extra_args
+    fixed |= {own: constants[name] for own, name in inputs.items() if name in constants}
+    varied = {own: name for own, name in inputs.items() if name not in constants}
+    return Cosmology.of(varied, fixed, isinstance(code, classy))
 
 
 def _read_chain(prefix: Any, names: Sequence[str], burn_in: float) -> tuple[Array, Array]:
@@ -96,6 +91,8 @@ class PlanckPrior(Likelihood):
         given = {
             n for n in ("mean", "covariance", "chain", "parameters") if getattr(self, n) is not None
         }
+        if is_centred := isinstance(self.mean, str) and self.mean == "lcdm":
+            given.remove("mean")
         self._own = bool(given)
         if given and self.model != "lcdm":
             raise InputError("Give `model` or a Gaussian of your own, not both.")
@@ -105,6 +102,9 @@ class PlanckPrior(Likelihood):
             gaussian = _shipped()[self.model]
             names, mean = gaussian["parameters"], np.array(gaussian["mean"])
             covariance = np.outer(gaussian["sigma"], gaussian["sigma"]) * gaussian["correlation"]
+            if is_centred:
+                base = BASE | {name: value for name, (value, _) in PUBLISHED.items()}
+                mean = np.array([variable(name, base) for name in names])
         elif given == {"mean", "covariance"} and isinstance(self.mean, Mapping) and self.mean:
             names = list(self.mean)
             mean = np.array([options.number(f"mean: {name}", self.mean[name]) for name in names])
@@ -187,7 +187,7 @@ class PlanckPrior(Likelihood):
         if self._own:
             return
         constants = provider.model.parameterization.constant_params()
-        self._cosmology = Cosmology.of(self._code, constants)
+        self._cosmology = _cosmology_of(self._code, constants)
         self._cosmology.check(self.model)
         if "tau" not in self._cosmology.varied:  # dropping it from a Gaussian marginalises over it
             kept = [i for i, name in enumerate(self._names) if name != "tau"]
@@ -221,12 +221,12 @@ class PlanckPrior(Likelihood):
         if "logA" in self._names:
             amplitude = self._code.get_param("As")
             values["logA"] = log(1e10 * amplitude) if amplitude > 0 else np.nan
-        for name in self._names:
-            if name not in values and self._own:
-                values[name] = provider.get_param(name)
-            elif name not in values:
-                values[name] = self._cosmology.variable(name, provider.params)
-        return {name: values[name] for name in self._names}
+        if self._own:
+            return {n: values[n] if n in values else provider.get_param(n) for n in self._names}
+        values |= {"H0": 100 * h2**0.5, "omegam": sum(densities) / h2}
+        for name in {"w", "wa", "mnu", *({"tau", "ns"} & set(self._names))}:
+            values[name] = self._cosmology.value(name, provider.params)
+        return {name: variable(name, values) for name in self._names}
 
     def logp(self, **_: float) -> float:
         residuals = self._whitening @ (np.array(list(self.variables().values())) - self._mean)

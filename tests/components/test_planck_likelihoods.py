@@ -1,6 +1,7 @@
 """The real Planck likelihoods through FastCAMB, and the examples' samplers."""
 
 import re
+from itertools import islice
 
 import cobaya
 import numpy as np
@@ -12,10 +13,10 @@ from fast_camb_cases import FAST, LOW_T
 
 import cobaya_clusters
 from cobaya_clusters import planck_chains
-from cobaya_clusters.chains import load_chain
 from cobaya_clusters.components.fast_camb import exact
 from cobaya_clusters.components.planck_prior import GAUSSIANS_FILE
-from cobaya_clusters.planck_chains import PUBLISHED, planck_input
+from cobaya_clusters.cosmology.planck_models import PUBLISHED
+from cobaya_clusters.planck_chains import planck_input, planck_likelihoods
 from cobaya_clusters.tools.inputs import load_input, reference_point
 
 
@@ -25,9 +26,8 @@ def packages(shared_data, monkeypatch):
 
 
 def test_cmb_bao_and_supernova_chi2_are_cambs(packages):
-    info = planck_input("lcdm", LOW_T)
-    del info["sampler"]
-    info["theory"][FAST]["workers"] = 1
+    info = planck_input("lcdm", planck_likelihoods(LOW_T))
+    info["theory"] = {FAST: info["theory"]["camb"] | {"workers": 1}}
     info["likelihood"] |= {"bao.desi_dr2": None, "sn.union3": None}
     for name in ("ombh2", "theta_MC_100", "tau", "ns"):  # two parameters are learnt in seconds
         info["params"][name] = {"value": PUBLISHED[name][0], "drop": name == "theta_MC_100"}
@@ -42,19 +42,26 @@ def test_cmb_bao_and_supernova_chi2_are_cambs(packages):
 
 
 @pytest.mark.slow
-def test_planck_alone_gives_the_published_parameters(packages, shared_data, tmp_path):
+def test_the_lcdm_gaussian_is_made_again(packages, tmp_path):
     planck_chains.main([str(tmp_path), "--models", "lcdm", "--low-t-dataset", LOW_T])
-    samples = load_chain(tmp_path / "planck_lcdm")
-    file = shared_data / "planck2018" / "means_TTTEEE_lowl_lowE_lensing.txt"
-    names = [*PUBLISHED, "H0", "omegam", "sigma8", "S8"]
-    for name, (mean, sigma) in zip(names, np.loadtxt(file, usecols=(1, 2)), strict=True):
-        assert samples.mean(name) == pytest.approx(mean, abs=0.3 * sigma), name
-        assert samples.std(name) == pytest.approx(sigma, rel=0.15), name
     made, shipped = (
         np.array(yaml_load_file(str(each))["lcdm"]["correlation"])
         for each in (tmp_path / GAUSSIANS_FILE.name, GAUSSIANS_FILE)
     )
     assert made == pytest.approx(shipped, abs=0.1)
+
+
+@pytest.mark.parametrize("model", ["w0wa", "w0wa_mnu"])
+def test_a_dark_energy_gaussian_has_the_real_chi2_at_new_points(packages, model):
+    points = islice(planck_chains.scattered(model), 5000, None)  # beyond those that were fitted
+    rows = planck_chains.evaluated(planck_chains.real_planck(model, LOW_T), points, 14)
+    prior = {"cobaya_clusters.PlanckPrior": {"model": model}}
+    gaussian = cobaya.get_model(planck_input(model, prior))
+    names = gaussian.parameterization.sampled_params()
+    fitted = np.array([-2 * gaussian.loglike({n: row[n] for n in names})[0] for row in rows])
+    real = np.array([row["chi2"] for row in rows])
+    likely = real < real.min() + 15
+    assert real[likely].std() > 1.5 and (fitted - real)[likely].std() < 0.4
 
 
 def test_cobaya_install_has_no_camb_to_compile(tmp_path):

@@ -1,5 +1,7 @@
 """PlanckPrior, and the fit that makes its Gaussians."""
 
+from contextlib import nullcontext
+
 import camb
 import cobaya
 import numpy as np
@@ -9,7 +11,8 @@ from fast_camb_cases import Wants
 from getdist import MCSamples
 
 from cobaya_clusters import InputError
-from cobaya_clusters.planck_chains import PUBLISHED, gaussian_from_chi2
+from cobaya_clusters.cosmology.planck_models import PUBLISHED, lensing_growth
+from cobaya_clusters.statistics.quadratic import gaussian_from_chi2
 
 PRIOR = "cobaya_clusters.PlanckPrior"
 BEST = {
@@ -20,6 +23,7 @@ BEST = {
     "As": 1e-10 * np.exp(3.044),
     "ns": 0.9649,
 }
+TABULATED = {"use_tabulated_w": True, "wde_a_array": [1e-9, 1.0], "wde_w_array": [-0.7] * 2}
 REFUSED = (InputError, LoggedError)
 
 
@@ -116,6 +120,13 @@ def test_a_tau_that_is_not_sampled_is_marginalised_over(tau):
         ({}, {"ns": "absent"}, "needs the parameter `ns`"),
         ({"model": "wcdm"}, {"wa": [-1, 1]}, "wa varied"),
         ({"model": "mnu"}, {"w": [-2, -0.5]}, "w varied"),
+        ({"model": "wcdm"}, {"wa": -0.3}, "wa = -0.3.*model: w0wa`"),
+        ({"model": "w0wa"}, {"mnu": [0, 1]}, "mnu varied.*model: w0wa_mnu"),
+        ({"model": "w0wa"}, {"extra_args": TABULATED}, "w0wa model.*use_tabulated_w"),
+        ({}, {"extra_args": {"dark_energy_model": "EarlyQuintessence"}}, "EarlyQuintessence"),
+        ({}, {"extra_args": {"scalar_initial_condition": 2}}, "`scalar_initial_condition`"),
+        ({"model": "wcdm"}, {"cs2": 0.01}, "cs2 = 0.01"),
+        ({}, {"omwdmh2": 0.01}, "`omwdmh2`"),
         ({"model": "wCDM0"}, {}, "Did you mean 'wcdm'"),
         ({"mean": {"H0": 67}}, {}, "needs `mean`.*and `covariance`"),
         ({"mean": {"H0": 67}, "covariance": [[1]], "model": "mnu"}, {}, "not both"),
@@ -200,3 +211,65 @@ def test_the_fit_to_chi2_is_not_misled_by_a_prior_edge():
     values = 7 + np.sum((x - mean) * np.linalg.solve(covariance, (x - mean).T).T, axis=1)
     fitted = gaussian_from_chi2(x, values, np.arange(1.0, len(x) + 1))
     assert fitted[0] == pytest.approx(mean) and fitted[1] == pytest.approx(covariance)
+
+
+def test_settings_of_accuracy_are_accepted():
+    settings = {"AccuracyBoost": 1.1, "lens_potential_accuracy": 2, "halofit_version": "mead"}
+    settings |= {"dark_energy_model": "ppf", "bbn_predictor": "PArthENoPE_880.2_standard.dat"}
+    assert chi2(model_of(extra_args=settings, HMCode_logT_AGN=7.6)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"tol_background_integration": 1e-9, "non_linear": "halofit"}, None),
+        ({"fluid_equation_of_state": "EDE"}, "EDE"),
+        ({"Omega_dcdmdr": 0.01}, "Omega_dcdmdr"),
+        ({"ic": "ad,cdi"}, "ic: ad,cdi"),
+        ({"k_pivot": 0.002}, "pivot_scalar = 0.002"),
+    ],
+)
+def test_only_harmless_settings_of_class_are_accepted(settings, message):
+    pytest.importorskip("classy")
+    extra_args = {"N_ncdm": 1, "m_ncdm": 0.06, "N_ur": 2.0308} | settings
+    info = {
+        "theory": {"classy": {"path": "global", "extra_args": extra_args}},
+        "likelihood": {PRIOR: None},
+        "params": {"omega_b": 0.02237, "omega_cdm": 0.12, "H0": 67.36, "n_s": 0.9649},
+    }
+    with pytest.raises(REFUSED, match=message) if message else nullcontext():
+        assert PRIOR in cobaya.get_model(info).likelihood
+
+
+def test_dark_energy_has_one_chi2_on_camb_and_class():
+    pytest.importorskip("classy")
+    params = {"omega_b": 0.02237, "omega_cdm": 0.12, "A_s": BEST["As"], "n_s": 0.9649, "H0": 66.6}
+    extra_args = {"N_ncdm": 1, "m_ncdm": 0.06, "N_ur": 2.0308, "Omega_Lambda": 0}
+    info = {
+        "theory": {"classy": {"path": "global", "extra_args": extra_args}},
+        "likelihood": {PRIOR: {"model": "w0wa"}},
+        "params": params | {"w0_fld": -0.7, "wa_fld": -1.0},
+    }
+    changes = {"cosmomc_theta": "absent", "H0": 66.6, "w": -0.7, "wa": -1.0}
+    on_camb = model_of({"model": "w0wa"}, {"dark_energy_model": "ppf"}, **changes)
+    assert chi2(cobaya.get_model(info)) ** 0.5 == pytest.approx(chi2(on_camb) ** 0.5, abs=0.1)
+
+
+@pytest.mark.parametrize(("w", "wa"), [(-1, 0), (-0.6, -1.5), (-1.5, 0.8)])
+def test_the_lensing_growth_is_that_of_camb(w, wa):
+    z = np.geomspace(1, 31, 60) - 1
+    settings = camb.set_params(
+        H0=67, ombh2=0.022, omch2=0.12, mnu=0, w=w, wa=wa, dark_energy_model="ppf"
+    )
+    found = camb.get_background(settings)
+    growth = np.log(found.get_redshift_evolution(0.2, z, ["delta_tot"])[:, 0] * (1 + z))
+    growth -= growth[-1]
+    x = found.comoving_radial_distance(z) / found.comoving_radial_distance(1090)
+    expected = np.trapezoid(3 * (1 - x) ** 2 * growth, x)
+    assert lensing_growth(0.142 / 0.67**2, w, wa) == pytest.approx(expected, abs=0.012)
+
+
+@pytest.mark.parametrize("model", ["wcdm", "mnu", "w0wa", "w0wa_mnu"])
+def test_any_model_can_be_centred_on_the_published_lcdm(model):
+    assert chi2(model_of({"model": model})) > 1
+    assert chi2(model_of({"model": model, "mean": "lcdm"})) < 2e-3
