@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "ClusterCounts": "components.cluster_counts",
     "DESY1": "datasets.des_y1",
+    "PlanckSZ": "datasets.planck_sz",
+    "SPTSZ": "datasets.spt_sz",
     "FastCAMB": "components.fast_camb",
     "HaloMassFunction": "components.halo_mass_function",
     "PlanckPrior": "components.planck_prior",

@@ -27,7 +27,7 @@ exclude: null
 mean_masses: null
 
 # --- The model
-# maxbcg, lognormal, mass_proxy, redmapper, or the import path of your own class
+# maxbcg, lognormal, mass_proxy, redmapper, signal_to_noise, or the import path of your own class
 selection: null
 # none or blend
 projection: none
@@ -47,6 +47,9 @@ selection_bias: null
 # --- Measurements of single clusters, each from a column of `catalog`, such as
 # {wl: {column: wl, error_column: wl_error}}
 follow_up: null
+# --- For `selection: signal_to_noise`, each cluster's own patch and redshift error, and unconfirmed
+# candidates: true, or a mapping such as {z_error_column: z_error, unconfirmed: FILE}
+candidates: null
 # --- Your own probes, each by its import path: {NAME: {model: my_probes.Dispersion, data: FILE}}
 probes: null
 

@@ -15,6 +15,7 @@ PROBE_OPTIONS = {
     "lensing": "lensing.probe:Lensing",
     "follow_up": "follow_up.probe:FollowUp",
     "clustering": "clustering.probe:Clustering",
+    "candidates": "candidates:Candidates",
 }
 
 

@@ -31,7 +31,7 @@ _STEPS = (0.04, 0.028, 0.02, 0.014, 0.01)  # in ln signal; a table takes one bel
 _NOISE_NODES = 32
 _DEVIATES, _SHARES = roots_hermitenorm(8)
 _SHARES /= _SHARES.sum()
-_TRIALS = 100_000  # in each round of rejection sampling
+_ROUNDS, _TRIALS = 300, 100_000  # of rejection sampling
 _COARSE_LN_MASS = np.linspace(*LN_MASS_LIMITS, 65)
 
 
@@ -289,8 +289,11 @@ class SignalToNoise(Selection):
         """For halos to which `draw` gave this richness, their scatter in standard deviations and
         their `columns`. Patches that the given `columns` already hold are kept."""
         known = self.patch_of(columns, len(z)) if PATCH in columns else None
-        deviates, patches, left = np.empty(len(z)), np.empty(len(z)), np.arange(len(z))
-        while left.size:
+        deviates, left = rng.standard_normal(len(z)), np.arange(len(z))
+        patches = 1.0 + (self._draw_patches(z.shape, rng) if known is None else known)
+        for _ in range(_ROUNDS):  # only a false detection, which no halo explains, outlasts them
+            if not left.size:
+                break
             trial = np.resize(left, max(left.size, _TRIALS))
             patch = self._draw_patches(trial.shape, rng) if known is None else known[trial]
             deviate, expected = self._draw_halos(values, z[trial], ln_mass[trial], patch, rng)
