@@ -71,10 +71,10 @@ class FastCAMB(BoltzmannBase):
     _server: Server
 
     @classmethod
-    def get_class_options(cls, input_options: Any = None) -> dict[str, Any]:
-        if cls is not FastCAMB:
-            return super().get_class_options(input_options)
-        return {name: value for name, value in CAMB.get_defaults().items() if name != "speed"}
+    def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = ()) -> Any:
+        """Those of `camb`, wherever this class and its bases set none."""
+        inherited = CAMB.get_defaults().items()
+        return defaults | {name: defaults.get(name) or value for name, value in inherited}
 
     @classmethod
     def is_installed(cls, reload: bool = False, **options: Any) -> bool:

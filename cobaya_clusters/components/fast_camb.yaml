@@ -3,14 +3,14 @@
 # The largest relative error of sigma(R, z). Those of the other products scale with it.
 tolerance: 0.001
 # Where to learn: over the `prior`, around the `posterior`, or `auto`: the posterior if there are
-# CMB data, and otherwise the prior.
+# CMB data, and otherwise the prior. A fit over the prior that misses `chi2_tolerance` gives way.
 region: auto
-# Around a posterior, the largest rms error of chi2.
+# The largest rms error of chi2 over the posterior.
 chi2_tolerance: 0.15
-# Outside a sampler, this many cosmologies go to CAMB before training starts.
+# This many cosmologies go to CAMB before training starts, unless a sampler starts it sooner.
 train_after: 5
 # Stop enlarging the region after about this many CAMB runs. Default: 150 for each parameter that
-# must be learnt, or 50 with CMB spectra.
+# must be learnt, or 80 with CMB spectra.
 max_runs: null
 # Processes that run CAMB in training. Default: one for each core, or under MPI the ranks alone.
 workers: null

@@ -29,7 +29,7 @@ from .region import PriorRegion, prior_draws
 from .space import Packing, Products, Space, Stage
 from .training import Learner, TrainingError
 
-_FORMAT = 5  # of the cache: raise it whenever the meaning of its arrays changes
+_FORMAT = 6  # of the cache: raise it whenever the meaning of its arrays changes
 _LEAST_COVERAGE = 0.95  # of the prior; below it, `region: auto` turns to the posterior
 _GOAL = 0.998  # of a sampler's points to cover: a CAMB run costs about a hundred steps
 _PRODUCT = "product/"
@@ -144,7 +144,8 @@ class Library:
     def _applies(self, certificate: dict[str, Array]) -> bool:
         products = {name.removeprefix(_PRODUCT): value for name, value in certificate.items()}
         sample = np.array([certificate[f"witness/{name}"] for name in self._prior.names])
-        return abs(self._log_posterior(sample, products) - certificate["log_posterior"]) < 1e-7
+        stored = float(certificate["log_posterior"])
+        return abs(self._log_posterior(sample, products) - stored) < 1e-7
 
     def _certify(self, fit: Surrogate, posterior: Posterior, is_prior_fit: bool) -> dict[str, Any]:
         sample, products = posterior.witness
@@ -261,7 +262,7 @@ class Library:
                 candidates.append((doubt, name, fit, rows))
         if candidates:
             doubt, _, surest, kept = min(candidates, key=lambda each: each[:2])
-            if doubt <= 1 or not (may_train and self._tries_prior):
+            if doubt <= 1 or (may_train and not self._tries_prior):
                 _log.info("Using the fit in %s.", self._cache.folder)
                 return Found(lambda point: _narrowed(surest(point), kept))
         if not may_train:

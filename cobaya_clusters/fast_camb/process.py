@@ -63,7 +63,7 @@ class Process:
     lengths: Array  # (coordinates,)
     nodes: Array  # (runs, coordinates): the training points in units of `lengths`
     weights: Array  # (runs, components)
-    trend: Array  # (1 + coordinates, components)
+    trend: Array  # (coordinates, components)
     mean: Array  # (outputs,)
     components: Array  # (components, outputs)
     whitening: Array  # (runs, runs): inverse Cholesky factor of the kernel matrix
@@ -104,8 +104,8 @@ class Process:
             lengths=lengths * spread,
             nodes=x / lengths,
             weights=np.ascontiguousarray(cho_solve((factor, True), scores)),
-            trend=trend * np.append(1.0, lengths)[:, None],
-            mean=mean,
+            trend=trend[1:] * lengths[:, None],
+            mean=mean + trend[0] @ components[:kept],
             components=components[:kept].copy(),
             whitening=np.asfortranarray(lapack.dtrtri(factor, lower=True)[0]),
             settings=settings,
@@ -121,8 +121,7 @@ class Process:
 
     def predict(self, scaled: Array, similarity: Array) -> Array:
         """The outputs at each point: (points, outputs)."""
-        scores = similarity @ self.weights + self.trend[0] + scaled @ self.trend[1:]
-        return scores @ self.components + self.mean
+        return (similarity @ self.weights + scaled @ self.trend) @ self.components + self.mean
 
     def _whiten(self, similarity: Array) -> Array:
         if similarity.ndim == 1:  # a chain's step: the triangular product reads half the matrix

@@ -193,13 +193,14 @@ class Learner:
             possible = cloud[surrogate.solvable(cloud)]
             coverage = float(surrogate.serves(possible).mean()) if len(possible) else 0.0
             _log.info("%d CAMB runs cover %.2f%% of the region.", self.runs, 100 * coverage)
+            before = 1 - best.coverage if best else 1.0
             if best is None or coverage > self.goal or coverage > best.coverage:
                 best = dataclasses.replace(surrogate, coverage=coverage)
             missed.append(1 - coverage)
             earlier, lately = missed[:-_PATIENCE], missed[-_PATIENCE:]
             stalled = len(earlier) > _PATIENCE and min(lately) > 0.9 * min(earlier)
             # What is left of the last percent is often hopeless, and not worth a round.
-            stalled |= 0.01 > missed[-1] > 0.7 * min(missed[:-1], default=1)
+            stalled |= before < 0.01 and missed[-1] > 0.7 * before
             spent = stalled or self.runs + _CHECKS >= self.max_runs
             if coverage < self.goal and not spent:
                 self.improve(surrogate, cloud)
