@@ -25,6 +25,7 @@ _HOMES = {
     "examples": "tools.example_files",
     "mock": "tools.mocks.survey",
     "mock_galaxies": "tools.mocks.galaxies",
+    "blind": "tools.blinding",
     "validate": "tools.validation.coverage",
     "fisher": "tools.forecast.fisher",
     "bias": "tools.forecast.bias",

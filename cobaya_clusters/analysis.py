@@ -51,7 +51,7 @@ class Analysis:
     """The model and the data that the options of `ClusterCounts` describe.
 
     Nothing here keeps a point in parameter space. `halos` is what `HaloMassFunction` provides for
-    `request`, and `values` holds `parameters` and `cosmological` by name.
+    `request`, and `values` holds `parameters` by name.
     """
 
     def __init__(
@@ -84,7 +84,8 @@ class Analysis:
         ends = np.cumsum([0, *(len(each.layout.index) for each in self.probes.values())])
         #: The place of each of `probes` in the vector of their points.
         self.rows = dict(zip(self.probes, map(np.arange, ends, ends[1:]), strict=False))
-        everything = {"counts": found.measured, **measured}
+        #: How the data of each binned probe were given.
+        self.measured = everything = {"counts": found.measured, **measured}
         self.given = given = read_errors(options, self.probes, everything, self.rows, found.sacc)
         for name, probe in self.probes.items():
             probe.has_errors = name in given.fixed
@@ -107,7 +108,9 @@ class Analysis:
             self.data = Data(found.counts, values, self.errors, found.catalog)
             self._check_sparse_bins(self._observe(self.data)[1].counts, log)
         for each in self.catalog_probes.values():
-            each.prepare(self._observe(self.data)[2] if self.data else None, self.counts.statistic)
+            each.prepare(
+                self.fitted_catalog(self.data) if self.data else None, self.counts.statistic
+            )
 
     def _check_sparse_bins(self, counts: Array, log: logging.Logger) -> None:
         if self.counts.statistic == "gaussian" and (few := (counts < _FEWEST_FOR_GAUSSIAN).sum()):
@@ -132,6 +135,7 @@ class Analysis:
         """What to ask of `HaloMassFunction`, under `halo_mass_function`."""
         lightest = _LIGHTEST_EXACT_MASS / self.clusters.accuracy**3
         request: dict[str, Any] = {"z": [self.clusters.z_max], "min_mass": lightest}
+        request["cosmological"] = list(self.cosmological)
         for each in self.measurements.values():
             for key, value in each.needs.items():
                 known = request.get(key, value)
@@ -140,7 +144,8 @@ class Analysis:
 
     def predict(self, halos: Halos, values: Values, *, bounded: bool = True) -> "Expectation":
         """What the model expects. Forecasts continue fractions past 0 and 1, not `bounded`."""
-        values = {**values, "h": halos.cosmology.h, "cosmology": halos.cosmology}
+        cosmology = halos.cosmology
+        values = {**values, **cosmology.parameters, "h": cosmology.h, "cosmology": cosmology}
         if bounded:
             self.clusters.check_bounds(values)
         return Expectation(self, halos, values)
@@ -182,6 +187,10 @@ class Analysis:
                 catalog = catalog.take(used[i, a])
             self._observed = data, ObservedCounts(self.counts, data.counts, data.catalog), catalog
         return self._observed
+
+    def fitted_catalog(self, data: Data) -> Catalog | None:
+        """The clusters in the bins that are not cut out."""
+        return self._observe(data)[2]
 
     def points(self, data: Data) -> dict[str, Array]:
         """The points in use of each binned probe, with the counts as (sky cells, bins)."""

@@ -18,6 +18,7 @@ COMMANDS = {
     "bias": "find the shifts that come from fitting the wrong model",
     "modes": "find the best-constrained combinations of parameters",
     "plot": "plot chains, forecasts, fits and selection functions",
+    "blind": "shift the data to a hidden cosmology, or undo that",
     "verify": "check a FastCAMB chain against CAMB",
     "calibrate": "measure a selection function from a simulation",
     "reproduce": "regenerate the tables and figures of the two papers",

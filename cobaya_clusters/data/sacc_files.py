@@ -99,15 +99,28 @@ def sacc_library() -> Any:
     return sacc
 
 
-def read_sacc(path: FilePath, survey: str | None = None) -> SaccFile:
-    """Read the points of `survey`, which may be left out if the file has only one."""
-    file, sacc = existing_file(path, "sacc"), sacc_library()
+def _load(file: FilePath) -> Any:
+    sacc = sacc_library()
     try:
         # The library prints a notice about older files, which would spoil JSON output.
         with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-            data = sacc.Sacc.load(str(file))
+            return sacc.Sacc.load(str(file))
     except (OSError, ValueError, KeyError, RuntimeError, ImportError) as error:
         raise InputError(f"{file}: cannot be read as a SACC file ({error}).") from error
+
+
+def copy_sacc(source: FilePath, values: Mapping[int, float], path: Path) -> None:
+    """Copy a file with these values, by their places, and NaN for all its other points."""
+    data = _load(source)
+    for place, point in enumerate(data.data):
+        point.value = values.get(place, np.nan)
+    data.save_fits(str(path), overwrite=True)
+
+
+def read_sacc(path: FilePath, survey: str | None = None) -> SaccFile:
+    """Read the points of `survey`, which may be left out if the file has only one."""
+    file = existing_file(path, "sacc")
+    data = _load(file)
     surveys = [str(n) for n, t in data.tracers.items() if type(t).__name__ == "SurveyTracer"]
     if survey is None and len(surveys) != 1:
         raise InputError(
