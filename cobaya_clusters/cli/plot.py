@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", nargs="+", metavar="LABEL", help="one for each chain and forecast")
     add(
         "--truth",
-        nargs="+",
+        nargs="*",
         metavar="NAME=VALUE",
-        help="values to mark, an input that holds them, or none",
+        help="values to mark, an input that holds them, or none; alone, the reference point",
     )
     add("--draws", type=int, default=100, help="posterior samples for the bands (100)")
     add_burn_in_argument(parser)
@@ -43,8 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _truth(words: list[str] | None) -> Any:
-    if words is None:
-        return None
+    if not words:
+        return None if words is None else True
     if len(words) == 1 and "=" not in words[0]:
         return words[0] != "none" and words[0]
     try:

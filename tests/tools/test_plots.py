@@ -39,7 +39,9 @@ def test_a_chain_gives_its_contours_and_its_data_with_residuals(info, chain):
     figures = plot(chain, draws=200, progress=False).figures
     assert list(figures) == ["triangle", "counts"] and not pyplot.get_fignums()
     legend = [text.get_text() for text in figures["triangle"].legends[0].texts]
-    assert legend == [r"a\$b_c", "reference value"]
+    assert legend == [r"a\$b_c"]  # its starting values are not marked
+    marked = plot(chain, figures=["triangle"], truth=True).figures["triangle"]
+    assert marked.legends[0].texts[-1].get_text() == "reference value"
 
     samples = load_chain(chain)
     model = predict(info, {name: samples.mean(name) for name in ("richness_A", "richness_B")})

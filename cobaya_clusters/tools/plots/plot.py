@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,9 @@ import numpy as np
 from cobaya.log import LoggedError
 from cobaya.model import Model
 from matplotlib.figure import Figure
+from tqdm import tqdm
 
+from ...analysis import Expectation
 from ...chains import BURN_IN, chain_input, chain_prefix, is_input, load_chain
 from ...components.evaluation import cluster_likelihoods, evaluate
 from ...components.fast_camb import FastCAMB, exact
@@ -26,7 +28,7 @@ from ..forecast.fisher import is_saved
 from ..forecast.matrix import Forecast
 from ..inputs import Params, build_model, expect, prepare, with_plain_camb
 from .contours import PLANE, choose_parameters, contour_figure, varied
-from .fits import expectations, fit_figure, fits_of
+from .fits import fit_figure, fits_of
 from .selection import selection_figure
 from .style import plain, save
 
@@ -82,6 +84,24 @@ def _fitted_model(info: dict[str, Any]) -> Model:
     return model
 
 
+def _expectations(
+    model: Model, points: Sequence[Mapping[str, float]], progress: bool
+) -> dict[str, list[Expectation]]:
+    """Each cluster likelihood's prediction at each point."""
+    clusters = cluster_likelihoods(model)
+    if not all(each.has_data for each in clusters.values()):
+        raise InputError("The chain's data files are missing. Run this in the folder where it ran.")
+    found = []
+    for point in tqdm(points, "Bands", disable=None if progress else True, delay=2, leave=False):
+        with suppress(UnphysicalError):
+            found.append(evaluate(model, point).expectations)
+    if 2 * len(found) < len(points):
+        raise InputError(
+            "The model rejects most of the chain's own samples. Have its files changed?"
+        )
+    return {name: [each[name] for each in found] for name in clusters}
+
+
 def _data_figures(
     path: FilePath, chain: Any, wanted: Sequence[str] | None, draws: int, progress: bool
 ) -> Iterator[tuple[str, str, Figure]]:
@@ -89,7 +109,7 @@ def _data_figures(
     model = _fitted_model(chain_input(path))
     rows = np.random.default_rng(0).choice(chain.numrows, draws, p=chain.weights / chain.norm)
     names = model.parameterization.sampled_params()
-    found = expectations(
+    found = _expectations(
         model, [{name: chain[name][row] for name in names} for row in rows], progress
     )
     for name, drawn in found.items():
@@ -129,14 +149,13 @@ def _marks(
         for name in truth.keys() - set(known):
             raise unknown("varied parameter", name, known)
         return {name: number(name, value) for name, value in truth.items()}, "true value"
-    if truth is not None:
+    if truth not in (None, True):
         return _reference_values(truth), "true value"
     values: Mapping[str, float] = {}
     if isinstance(results[0], Forecast):
         values = results[0].values
-    elif _is_path(sources[0]):
-        with _optional("the reference values", False):
-            values = _reference_values(chain_input(sources[0]))
+    elif truth and _is_path(sources[0]):
+        values = _reference_values(chain_input(sources[0]))
     return values, "reference value"
 
 
@@ -176,8 +195,8 @@ def plot(
     """Plot chains, forecasts and Cobaya inputs: one, or a list. docs/plots.md shows the figures.
 
     `fisher` adds the ellipses of forecasts, or of inputs to forecast. `truth` is the values to
-    mark, an input that holds them, or False; by default the first source's reference values are
-    marked. With `output`, the figures are written to OUTPUT_NAME.FORMAT.
+    mark, an input that holds them, True for the first source's reference point, or False;
+    by default only a forecast's is marked. With `output`, they are written to OUTPUT_NAME.FORMAT.
     """
     wanted = set(figures or FIGURES)
     number("draws", draws, above=4, at_most=1e5)
