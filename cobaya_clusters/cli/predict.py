@@ -3,6 +3,7 @@
 import argparse
 from itertools import product
 
+from ..components.cluster_counts import extrapolation_note
 from ..tools.prediction import TOLERANCE, Profiles, numerical_errors, predict
 from .report import Report, add_point_arguments, binned_table, table
 
@@ -43,9 +44,10 @@ def run(arguments: argparse.Namespace) -> Report:
     columns = {name: getattr(result, name) for name in names}
     text = binned_table(result.z_edges, result.richness_edges, columns)
     text += f"\n\n{result.counts.sum():.6g} clusters in all. Masses are in Msun."
+    text += f"\n{extrapolation_note(share := result.extrapolated_share)}"
     keys = "z_edges", "richness_edges", "blended_fraction", "observables", "sky_cells"
     data = {**{key: getattr(result, key) for key in keys}, **columns}
-    data["N_total"] = result.counts.sum()
+    data |= {"N_total": result.counts.sum(), "extrapolated_share": share}
     if arguments.covariance or result.counts.size <= _MOST_BINS:
         data["covariance"] = result.covariance
     for name, each in result.probes.items():

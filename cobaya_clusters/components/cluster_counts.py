@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 from cobaya.likelihood import Likelihood
@@ -24,15 +23,15 @@ from .messages import LoggedInputError, logged
 _FIRST_OPTIONS = """area_deg2 mask z_edges richness_edges sky_cells counts catalog sacc exclude
 mean_masses selection projection photoz completeness purity lensing covariance added_covariance
 covariance_order statistic accuracy""".split()  # noqa: SIM905
-_LATER_OPTIONS = sorted({*OPTIONS, "clustering", "follow_up"} - set(_FIRST_OPTIONS))
+_LATER_OPTIONS = sorted(OPTIONS.keys() - set(_FIRST_OPTIONS))
 
 
 class ClusterCounts(Likelihood):
     """Counts of optically selected galaxy clusters, and any other probes of the same clusters."""
 
     file_base_name = "cluster_counts"
-    # Cobaya would find these missing from older chains. `compare_versions` checks them instead.
-    _at_resume_prefer_new = ["version", *_LATER_OPTIONS]
+    # Cobaya would find these missing from older chains. `_check_unchanged` compares them.
+    _at_resume_prefer_new = ["version", *_LATER_OPTIONS, "clustering", "follow_up"]
 
     prefix: Any
     counts: Any
@@ -50,15 +49,13 @@ class ClusterCounts(Likelihood):
         return {name: getattr(self, name) for name in OPTIONS}
 
     def initialize(self) -> None:
-        self._has_params, self._prefix = False, self.prefix or ""
+        self._prefix = self.prefix or ""
         with logged(self.log):
             packages = self.packages_path or resolve_packages_path()
             self.analysis = Analysis(self.analysis_options(), packages, self.log)
+            self._check_unchanged()
         self._names = {self._prefix + name: name for name in self.analysis.parameters}
-        self._data = self.analysis.data
-
-    def initialize_with_params(self) -> None:
-        self._has_params = True
+        self._data, self._is_new = self.analysis.data, True
 
     def initialize_with_provider(self, provider: Provider) -> None:
         super().initialize_with_provider(provider)
@@ -74,36 +71,28 @@ class ClusterCounts(Likelihood):
                     pair = {name: other.analysis, self.get_name(): self.analysis}
                     check_distinct({n: (x.counts.layout, x.data) for n, x in pair.items()})
 
-    def get_requirements(self) -> list[tuple[str, Any]]:
-        # Asked for before Cobaya shares out the parameters, As would be ours and not CLASS's.
-        cosmological = self.analysis.cosmological if self._has_params else ()
-        return [("halo_mass_function", self.analysis.request), *((n, None) for n in cosmological)]
+    def get_requirements(self) -> dict[str, Any]:
+        return {"halo_mass_function": self.analysis.request}
 
     def get_can_provide_params(self) -> list[str]:
         return [self._prefix + "N_total"]
 
-    @cached_property
-    def _version(self) -> str:
-        options = {name: getattr(self, name) for name in OPTIONS}
-        later = {name: options[name] for name in _LATER_OPTIONS if options.get(name) is not None}
-        return f"{__version__}+{digest_of_files(options, later)}" + ".extended" * bool(later)
-
     def get_version(self) -> str:
         """The package's version, and a hash of the data, which a chain thereby records."""
-        return self._version
+        return f"{__version__}+{self._digest}"
 
-    @classmethod
-    def compare_versions(cls, version_a: str, version_b: str, equal: bool = True) -> bool:
-        """Cobaya calls this with a chain's version and the present one, before it resumes."""
-        (old, _, stored), (new, _, present) = version_a.partition("+"), version_b.partition("+")
-        if stored != present and (stored or present.endswith(".extended")):
-            raise LoggedInputError(
-                cls.__name__,
+    def _check_unchanged(self) -> None:
+        """On resuming, Cobaya passes the version that the chain recorded. The first had no hash."""
+        options = {name: getattr(self, name) for name in OPTIONS}
+        later = {name: options[name] for name in _LATER_OPTIONS if options[name] is not None}
+        self._digest = digest_of_files(options, later)
+        recorded = str(self.version).partition("+")[2]
+        if self.version and recorded != self._digest and (recorded or later):
+            raise InputError(
                 f"A data file, or one of the options {', '.join(_LATER_OPTIONS)}, has changed "
-                "since this chain began, so resuming would mix two posteriors. Restore it, or "
-                "start a new chain.",
+                "since this chain began, so its samples are of another posterior. Restore it; or "
+                "start a new chain, from an input without this likelihood's `version`."
             )
-        return super().compare_versions(old, new, equal)
 
     @property
     def has_data(self) -> bool:
@@ -131,8 +120,6 @@ class ClusterCounts(Likelihood):
         values: dict[str, Any] = {name: params[full] for full, name in self._names.items()}
         if not math.isfinite(sum(values.values())):
             raise UnphysicalError("A parameter is not finite.")
-        for name in self.analysis.cosmological:
-            values[name] = self.provider.get_param(name)
         halos = self.provider.get_halo_mass_function()
         return self.analysis.predict(halos, values, bounded=bounded)
 
@@ -148,6 +135,9 @@ class ClusterCounts(Likelihood):
         total = math.nan
         try:
             logp = self.score(expected := self.expectation(params))
+            if self._is_new:
+                self._is_new = False
+                self.mpi_info("%s", extrapolation_note(expected.sums.extrapolated_share()))
             if self.output_params:
                 total = float(expected.sums.counts.sum())
         except UnphysicalError as error:
@@ -159,6 +149,14 @@ class ClusterCounts(Likelihood):
         if _derived is not None:
             _derived[self._prefix + "N_total"] = total
         return logp
+
+
+def extrapolation_note(share: float) -> str:
+    """What to tell users of `BinSums.extrapolated_share`."""
+    return (
+        f"{share:.1%} of the expected clusters lie outside the masses and redshifts on which the "
+        "mass function was calibrated."
+    )
 
 
 def _typed_for_other_areas(*pair: ClusterCounts) -> bool:

@@ -10,8 +10,7 @@ from scipy.linalg import lapack
 from ..aliases import Array
 from ..errors import InputError
 from ..options import numbers
-from .paths import names_file
-from .tables import DataTable, existing_file, read_table
+from .tables import DataTable, existing_file, names_a_file, read_table
 
 # In units of sqrt(C_ii C_jj): enough for a matrix that was printed with five digits.
 _ROUNDING = 1e-4
@@ -29,7 +28,7 @@ def read_covariance(
 
 def read_matrix(source: Any, option: str) -> tuple[Array, str]:
     """An unchecked matrix, and what messages should call it."""
-    if not names_file(source):
+    if not names_a_file(source):
         return numbers(option, source), f"`{option}`"
     if isinstance(source, Mapping):
         table = read_table(source, option)

@@ -18,11 +18,6 @@ def installed_examples() -> Path:
     return Path(next(iter(import_module("cobaya_clusters_examples").__path__)))
 
 
-def names_file(value: Any) -> bool:
-    """Whether an option's value is a file, as a name or as a mapping with the key `file`."""
-    return isinstance(value, str | os.PathLike) or (isinstance(value, Mapping) and "file" in value)
-
-
 def with_example_paths(value: Any) -> Any:
     """A copy of these options, in which "examples:NAME" is that file of the installed examples."""
     if isinstance(value, Mapping):

@@ -10,7 +10,7 @@ import numpy as np
 from ..aliases import Array
 from ..errors import InputError
 from ..options import numbers
-from .tables import DataTable, read_table
+from .tables import read_table
 
 #: Edges that went through single precision or a logarithm still match.
 EDGE_TOLERANCE = 1e-6
@@ -23,10 +23,6 @@ _STEMS = {
     "angle": ("angle", "theta"),
 }
 _ENDS = {"min": ("min", "lo", "low"), "max": ("max", "hi", "high")}
-_UNITS = {
-    "radius": {"mpc": 1.0, "kpc": 1e-3},
-    "angle": {"arcmin": 1.0, "arcsec": 1 / 60, "deg": 60.0, "rad": 10800 / np.pi},
-}
 _SWITCHES = ("mask", "masked", "use", "used", "keep", "exclude", "excluded")
 
 
@@ -111,30 +107,20 @@ def _spellings(column: str) -> list[str]:
     return [f"{stem}{joint}{each}" for stem in stems for joint in ("_", "") for each in _ENDS[end]]
 
 
-def _coordinate(table: DataTable, index: int, column: str) -> Array:
-    """A column of edges, in Mpc or arcminutes if the table states another unit of them."""
-    values = table.numbers(index, infinite=column.startswith("richness") and column.endswith("max"))
-    known = _UNITS.get(column.rpartition("_")[0])
-    if not (known and table.units and (unit := table.units[index])):
-        return values
-    for name, factor in known.items():
-        if name in unit.lower():
-            return values * factor
-    raise table.error(f"`{column}` is in '{unit}'. Give it in one of: {', '.join(known)}.")
-
-
 def read_points(
     source: Any,
     option: str,
     coordinates: Sequence[str],
     value: Sequence[str],
     extras: Mapping[str, Sequence[str]] | None = None,
+    units: Mapping[str, str] | None = None,
 ) -> Points:
     """Read a table with these coordinates and a value; without a header, in that order.
 
     `value` lists the names that its column may have, and `extras` those of optional columns.
+    `units` are those wanted for "value", "radius" or "angle", if the table states others.
     """
-    table = read_table(source, option)
+    table = read_table(source, option).split_units()
     if not len(table):
         raise table.error("the table has no rows.")
     if "cell" not in coordinates and table.has("cell"):
@@ -156,9 +142,22 @@ def read_points(
                 f"the column '{name}' would be ignored, and every row fitted. Leave points out "
                 "with `exclude`, and remove the column."
             )
+
+    def converted(index: int, column: str) -> Array:
+        kind = "value" if column == "error" else column.split("_")[0]
+        if units and kind in units and table.unit(index):
+            if not units[kind].startswith("dex"):
+                return table.in_unit(index, units[kind])
+            stated = table.unit(index).lower()  # a logarithm, which only h can confuse
+            if re.search("sun|sol|odot", stated) and ("h" in stated) != ("h" in units[kind]):
+                raise table.error(f"its values are in '{stated}', but `units` say {units[kind]}.")
+        return table.raw_numbers(index).astype(float)
+
+    for name, index in zip(coordinates, edges, strict=True):
+        table.numbers(index, infinite=name.startswith("richness") and name.endswith("max"))
     return Points(
         str(table.path),
-        {name: _coordinate(table, i, name) for name, i in zip(coordinates, edges, strict=True)},
-        table.raw_numbers(value_index).astype(float),
-        {key: table.raw_numbers(index).astype(float) for key, index in found.items()},
+        {name: converted(index, name) for name, index in zip(coordinates, edges, strict=True)},
+        converted(value_index, "value"),
+        {key: converted(index, key) for key, index in found.items()},
     )

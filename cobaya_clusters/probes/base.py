@@ -110,6 +110,11 @@ class Probe(Measurement, ABC):
     def scale_label(self) -> str:
         return "angle [arcmin]" if self.scale == "angle" else "R"
 
+    @property
+    def column_units(self) -> Mapping[str, str]:
+        """The units of its "value" and its `scale`, into which those of a table are converted."""
+        return {"angle": "arcmin"}
+
     def bins(self, survey: Survey) -> tuple[Axis, ...]:
         """Its axes, but for the annuli."""
         return Axis.bins("z", survey.z_edges), Axis.bins("richness", survey.richness_edges)

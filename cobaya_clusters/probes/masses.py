@@ -103,6 +103,10 @@ class MeanMasses(Probe):
     def label(self) -> str:
         return f"log10 mass [{self.units}]"
 
+    @property
+    def column_units(self) -> Mapping[str, str]:
+        return {"value": f"dex({self.units})"}
+
     def find_sacc_type(self, available: Sequence[str]) -> str:
         """The units and the average that the user states are believed, whatever the type's name.
 

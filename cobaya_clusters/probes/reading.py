@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..aliases import Array
-from ..data.paths import names_file
 from ..data.points import Points, read_points
 from ..data.sacc_files import SaccFile
+from ..data.screening import placeholders
+from ..data.tables import names_a_file
 from ..errors import InputError
 from ..options import numbers
 from .base import Probe
@@ -68,7 +69,7 @@ def on_layout(points: Points, layout: Layout, stated: Layout | None = None) -> M
 
 def per_point(option: str, value: Any, layout: Layout, names: Sequence[str] = ("value",)) -> Array:
     """A number for each point in use: one for all, lists nested as the grid, or a table."""
-    if names_file(value):
+    if names_a_file(value):
         found = on_layout(read_points(value, option, list(layout.coordinates), names), layout)
         assert found.values is not None
         return found.values
@@ -94,10 +95,12 @@ def _read_rows(probe: Probe, bins: Sequence[Axis], sacc: SaccFile | None) -> Poi
             raise InputError(f"`{probe.name}: {{data: sacc}}` needs a file in `sacc`.")
         data_type = probe.find_sacc_type(list(sacc.records))
         return sacc.points(data_type, columns, list(probe.extra_columns))
-    if not names_file(probe.data):
+    if not names_a_file(probe.data):
         return None
     extras = {"error": ERROR_NAMES, **probe.extra_columns}
-    return read_points(probe.data, f"{probe.name}: data", columns, probe.value_names, extras)
+    return read_points(
+        probe.data, f"{probe.name}: data", columns, probe.value_names, extras, probe.column_units
+    )
 
 
 def _check_size(name: str, shape: Sequence[int]) -> None:
@@ -140,6 +143,10 @@ def read_probe(probe: Probe, cuts: Any, sacc: SaccFile | None) -> Measured:
     else:
         values = None if probe.data is None else per_point(f"{name}: data", probe.data, layout)
         measured = Measured(place, layout, stated, values)
+    for column in (measured.values, *measured.extras.values()):
+        if column is not None:
+            cause = "is a placeholder for a missing value."
+            layout.refuse(measured.place, placeholders(column), column, cause)
     probe.layout = layout.trimmed()
     probe.prepare(measured)
     return measured

@@ -36,7 +36,10 @@ _MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "au
 def load_input(source: Source) -> dict[str, Any]:
     """A private copy of the input."""
     if isinstance(source, Model):
-        return without_records(source.info())
+        info = without_records(source.info())
+        for options in info["likelihood"].values():
+            options.pop("version", None)  # which would tie it to the data files as they were
+        return info
     if isinstance(source, Mapping):
         return deepcopy_where_possible(source)
     if not Path(source).is_file():

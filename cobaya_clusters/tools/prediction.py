@@ -88,6 +88,11 @@ class Prediction:
         return np.sqrt(variance).reshape(self.counts.shape)
 
     @property
+    def extrapolated_share(self) -> float:
+        """The share of the clusters outside the range of the mass function's simulations."""
+        return self.expectation.sums.extrapolated_share()
+
+    @property
     def lensing(self) -> Profiles | None:
         """The stacked profiles, if the likelihood has that option."""
         return self.probes.get("lensing")

@@ -168,3 +168,37 @@ def test_a_catalogue_that_misses_every_bin_is_refused(planck_halos, tmp_path):
 
     with pytest.raises(InputError, match="no cluster in any bin"):
         stored_model(planck_halos, catalog=str(tmp_path / "swapped.txt"))
+
+
+def test_a_sacc_mock_keeps_the_footprint(planck_halos, tmp_path):
+    healpy = pytest.importorskip("healpy")
+    pytest.importorskip("sacc")
+    strip = np.zeros(healpy.nside2npix(32))
+    strip[healpy.query_strip(32, 1.5, 1.6)] = 1
+    healpy.write_map(tmp_path / "strip.fits", strip, dtype=np.float32)
+    area = {"z": [0.1, 0.4, 0.5], "area": [1500, 1500, 650]}
+    model = stored_model(planck_halos, area_deg2=area, mask=str(tmp_path / "strip.fits"))
+    file = str(mock(model, output=tmp_path / "m", sacc=True).files[-1])
+    for stated in None, 1500:
+        read = predict(stored_model(planck_halos, sacc=file, area_deg2=stated))
+        np.testing.assert_allclose(read.covariance, predict(model).covariance, rtol=1e-12)
+
+
+def test_a_mock_that_sacc_cannot_hold_is_refused_before_anything_is_written(planck_halos, tmp_path):
+    lensing = {"units": "physical", "assumed_cosmology": "none", "errors": 1.0}
+    lensing["radius_edges"] = np.geomspace(0.3, 30, 201).tolist()
+    edges = {"z_edges": np.linspace(0.2, 1, 40).tolist()}
+    with pytest.raises(InputError, match="the limit is 20000"):
+        mock(stored_model(planck_halos, lensing=lensing, **edges), output=tmp_path / "m", sacc=True)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("mark", [np.nan, -99, 32767])
+def test_counts_are_checked_after_the_cuts(planck_halos, tmp_path, mark):
+    spoilt = np.where(DATA == 240, mark, DATA)
+    cut = {"exclude": {"z": [0.2, 0.35], "richness": [45, np.inf]}}
+    for counts in spoilt.tolist(), str(write_binned(tmp_path / "c.csv", *EDGES, spoilt)):
+        want = loglike(planck_halos, counts=DATA.tolist(), **cut)
+        assert loglike(planck_halos, counts=counts, **cut) == want
+        with pytest.raises(InputError, match="richness 45 to inf"):
+            stored_model(planck_halos, counts=counts)

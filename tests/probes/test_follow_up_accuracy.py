@@ -101,7 +101,7 @@ def test_blends(planck_halos, sigma):
 class Logistic(Selection):
     """A user's selection, which misses a fifth of the halos and says nothing of its masses."""
 
-    parameters = {}  # noqa: RUF012
+    parameters = {}
 
     def probability(self, values, edges, z, ln_mass):
         above = expit((3.4 + 0.8 * (ln_mass - LN_PIVOT) - np.log(edges)[:, None, None]) / 0.12)

@@ -6,6 +6,7 @@ import cobaya
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
+from astropy.table import Table
 from cases import COUNTS, EXAMPLES, HALOS, cluster_model
 from data_cases import RICHNESS, write_binned
 from scipy.linalg import block_diag
@@ -416,3 +417,20 @@ def test_des_y1_takes_its_profiles_or_its_masses(packages_path):
     del info["likelihood"]["cobaya_clusters.DESY1"]["mean_masses"]
     with pytest.raises(InputError, match="same data twice"):
         prepare(info)
+
+
+def test_units_that_a_table_states_are_converted_or_refused(tmp_path):
+    rows = Table.read(table(tmp_path / "a.csv", error=SIGNAL / 10))
+    for name in "radius_min", "radius_max":
+        rows[name], rows[name].unit = rows[name] * 1000, "kpc"
+    rows.write(tmp_path / "a.ecsv")
+    np.testing.assert_array_equal(measured(analysis(data=tmp_path / "a.ecsv"))[0], SIGNAL.ravel())
+    with pytest.raises(InputError, match="is in 'kpc'"):
+        analysis(data=tmp_path / "a.ecsv", units="physical_h")
+
+
+def test_a_placeholder_cannot_steer_the_fit():
+    spoilt = DATA | {"data": np.where(SIGNAL == 10.25, 9999.9, SIGNAL)}
+    with pytest.raises(InputError, match=r"radius 0\.1 to 0\.3, is a placeholder"):
+        analysis(**spoilt)
+    assert len(measured(analysis(**spoilt, min_radius=0.3))[0]) == 12

@@ -8,6 +8,7 @@ from scipy import stats
 from scipy.linalg import block_diag
 
 from cobaya_clusters import InputError, mock, predict
+from cobaya_clusters.data.sacc_files import write_sacc
 
 DATA = {"counts": [[1300, 520, 240], [2300, 880, 330]]}
 MASSES = np.array([[14.2, 14.45, 14.8], [14.15, 14.4, 14.7]])
@@ -134,3 +135,36 @@ def test_the_mass_definition_must_be_the_halos():
 def test_mistakes_stop_at_initialisation(planck_halos, settings, message):
     with pytest.raises(LoggedError, match=message):
         stored_model(planck_halos, mean_masses=PLAIN | settings)
+
+
+def test_a_lensing_weight_is_that_of_drawn_halos(planck_halos):
+    """Rich clusters evolve fast here, so the mass changes across the one deep bin."""
+    options = {"z_edges": [0.1, 0.9], "richness_edges": [20, 60], "area_deg2": 3000}
+
+    def model(weight):
+        settings = {"units": "Msun", "errors": 0.05, "weight": weight}
+        return stored_model(planck_halos, {"richness_C": 1.5}, mean_masses=settings, **options)
+
+    rows = mock(model(None), seed=2).catalog
+    z, distance = rows["true_z"], planck_halos.cosmology.comoving_distance
+    # The pairs in a physical annulus, over Sigma_crit^2.
+    for weight, of_each in [
+        ({"z": [0, 1], "values": [1, 0]}, 1 - z),
+        ({"sources": {"z": 1.2}}, (1 - distance(z) / distance(1.2)) ** 2),
+    ]:
+        got = predict(model(weight)).observables["mean_masses"]
+        want = np.log10(np.average(rows["true_mass"], weights=of_each))
+        assert got == pytest.approx(want, abs=0.004)
+        assert got - np.log10(rows["true_mass"].mean()) > 0.03
+
+
+@pytest.mark.parametrize("kind", ["cluster_mean_log_mass", "cluster_mean_log_mass_h"])
+def test_the_units_that_a_user_states_for_sacc_are_believed(planck_halos, tmp_path, kind):
+    pytest.importorskip("sacc")
+    values = {"cluster_counts": np.array(DATA["counts"]), kind: MASSES}
+    file = write_sacc(
+        tmp_path / "s.fits", 1500, SURVEY["z_edges"], SURVEY["richness_edges"], values
+    )
+    settings = {"units": "Msun/h", "average": "log_mass", "errors": 0.04}
+    want = loglike(planck_halos, mean_masses=settings | {"data": MASSES.tolist()}, **DATA)
+    assert loglike(planck_halos, mean_masses=settings | {"data": "sacc"}, sacc=str(file)) == want

@@ -11,9 +11,10 @@ import numpy as np
 
 from ...aliases import Array
 from ...data.catalog import Catalog, read_catalog
-from ...data.paths import names_file
 from ...data.points import Points, read_points
 from ...data.sacc_files import COUNTS, SaccFile, read_sacc
+from ...data.screening import placeholders
+from ...data.tables import names_a_file
 from ...errors import InputError
 from ...options import build, numbers
 from ...survey.footprint import make_survey
@@ -126,7 +127,7 @@ def read_survey(
     if given == ["sacc"]:
         sacc = _read_sacc(options, log)
         points = sacc.points(COUNTS, _EDGES)
-    elif names_file(options["counts"]):
+    elif names_a_file(options["counts"]):
         cell = ["cell"] * (options["sky_cells"] is not None)
         points = read_points(options["counts"], "counts", cell + _EDGES, _COUNT_NAMES)
     survey = _survey(options, points, sacc, log)
@@ -149,6 +150,8 @@ def read_survey(
         values = stored.pack(counts)
         bad = ~((values >= 0) & np.isfinite(values))
         stored.refuse(measured.place, bad, values, "but counts must be finite and not negative.")
+        bad = placeholders(values, lone_from=9999) & (values >= 9999)
+        stored.refuse(measured.place, bad, values, "is a placeholder for a missing value.")
         per_cell = values.reshape(-1, len(layout.index)).mean(0)
         measured = replace(measured, values=per_cell)
         unseen = layout.pack(np.repeat(survey.bins_without_area(), survey.shape[1]))

@@ -10,7 +10,6 @@ from scipy.special import log_ndtr
 
 from ...aliases import Array, Values
 from ...data.catalog import Catalog
-from ...errors import InputError
 from ...halos.definitions import MassDefinition
 from ...parts import Part, cosmological_of, parameters_of
 from ...survey.model import Observation

@@ -160,6 +160,12 @@ class Lensing(Probe):
     def scale_label(self) -> str:
         return f"R [{UNITS[self.units][0]}]"
 
+    @property
+    def column_units(self) -> Mapping[str, str]:
+        has_h, area = self.units.endswith("_h"), "Mpc2" if self.per_mpc2 else "pc2"
+        density = {"value": "h " * has_h + f"Msun/{area}"} if self.quantity == "delta_sigma" else {}
+        return {"radius": "Mpc" + "/h" * has_h, **density}
+
     def find_sacc_type(self, available: Sequence[str]) -> str:
         return self.sacc_type or _SACC_TYPES[self.quantity]
 
