@@ -26,6 +26,7 @@ _HOMES = {
     "mock": "tools.mocks.survey",
     "mock_galaxies": "tools.mocks.galaxies",
     "blind": "tools.blinding",
+    "measure": "tools.measure",
     "validate": "tools.validation.coverage",
     "fisher": "tools.forecast.fisher",
     "bias": "tools.forecast.bias",

@@ -88,8 +88,11 @@ def test_an_area_in_steradians_is_not_taken_for_degrees(planck_halos, tmp_path):
     Table({"z": [0, 1], "area": [0.4, 0.4]}, units={"area": "sr"}).write(tmp_path / "a.ecsv")
     (tmp_path / "a.txt").write_text("# z area(steradians)\n0 0.4\n1 0.4\n")
     for name in ("a.ecsv", "a.txt"):
-        with pytest.raises(InputError, match="other than square degrees"):
-            stored_model(planck_halos, area_deg2=str(tmp_path / name))
+        model = stored_model(planck_halos, area_deg2=str(tmp_path / name))
+        assert model.likelihood[COUNTS].analysis.survey.area_deg2 == pytest.approx(1313.1, abs=0.1)
+    (tmp_path / "a.txt").write_text("# Areas are in steradians.\n0 0.4\n1 0.4\n")
+    with pytest.raises(InputError, match="other than square degrees"):
+        stored_model(planck_halos, area_deg2=str(tmp_path / "a.txt"))
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from ..errors import InputError, UnphysicalError
 COMMANDS = {
     "predict": "print the model's counts and errors",
     "mock": "draw a survey halo by halo",
+    "measure": "measure the clustering of a catalogue with positions",
     "validate": "fit many mocks and test the posteriors' coverage",
     "fisher": "forecast the errors of the sampled parameters",
     "bias": "find the shifts that come from fitting the wrong model",

@@ -4,6 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
+from ..errors import InputError
 from ..options import unknown
 from ..tools.mocks.finder import CylinderFinder
 from ..tools.mocks.galaxies import GalaxySettings, mock_galaxies
@@ -32,6 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--noiseless", action="store_true", help="write the expected data, and no catalogue"
+    )
+    parser.add_argument(
+        "--sky", action="store_true", help="give the clusters clustered positions, for `measure`"
     )
     parser.add_argument("-f", "--force", action="store_true", help="replace existing files")
     add_point_arguments(parser)
@@ -69,6 +73,9 @@ def _run_finder(arguments: argparse.Namespace) -> Report:
 
 def run(arguments: argparse.Namespace) -> Report:
     if arguments.galaxies is not None:
+        flags = ("sky", "sacc", "noiseless", "joint_covariance")
+        for name in filter(vars(arguments).get, flags):
+            raise InputError(f"--galaxies cannot be combined with --{name.replace('_', '-')}.")
         return _run_finder(arguments)
     drawn = mock(
         arguments.input,
@@ -79,6 +86,7 @@ def run(arguments: argparse.Namespace) -> Report:
         sacc=arguments.sacc,
         joint_covariance=arguments.joint_covariance,
         noiseless=arguments.noiseless,
+        sky=arguments.sky,
         force=arguments.force,
     )
     survey, files = drawn.survey, [str(path) for path in drawn.files]
@@ -100,5 +108,11 @@ def run(arguments: argparse.Namespace) -> Report:
         lines += [f"and, under `{name}`:", f"      data: {prefix}_{name}.csv"]
         if not joint and f"{name}_covariance.npy" in written:
             lines.append(f"      covariance: {prefix}_{name}_covariance.npy")
+    if arguments.sky:
+        mask = f" --mask {prefix}_cap.fits" * ("cap.fits" in written)
+        lines += [
+            "To measure the clustering of their positions:",
+            f"    cobaya-clusters measure {arguments.input} --catalog {prefix}_catalog.csv{mask}",
+        ]
     data = {"seed": arguments.seed, "counts": drawn.counts, "files": files, **drawn.observables}
     return Report("\n".join(lines), data)

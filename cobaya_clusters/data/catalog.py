@@ -120,6 +120,11 @@ class Catalog:
             self.commented,
         )
 
+    def bin_numbers(self, z_edges: Sequence[float], richness_edges: Sequence[float]) -> Array:
+        """Each row's bin, with richness varying fastest. All rows must be `inside`."""
+        i, a = _edges_below(self.z, z_edges), _edges_below(self.richness, richness_edges)
+        return (i.astype(int) - 1) * (len(richness_edges) - 1) + a - 1
+
     def inside(self, z_edges: Sequence[float], richness_edges: Sequence[float]) -> "Catalog":
         """The rows that `bin` counts, in double precision."""
         z_bin = _edges_below(self.z, z_edges)

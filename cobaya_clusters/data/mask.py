@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +10,11 @@ import numpy as np
 from ..aliases import Array
 from ..errors import InputError
 from ..options import build
+from .pixels import MAX_NSIDE, Mask, extra
 from .table_formats import find_format
 from .tables import DataTable, TableFile, existing_file, read_table
 from .text_table import readable
 
-_SKY_DEG2 = 4 * np.pi * np.degrees(1) ** 2
-_MAX_NSIDE = 2048  # finer masks are averaged into these pixels, of 1.7 arcmin
 _BLOCK = 1 << 22
 _PIXEL = ("hpix", "pixel", "pix", "ipix", "healpix", "hpx")
 _FRACTION = ("fracgood", "fracdet", "fraction", "frac", "coverage", "mask", "signal")
@@ -35,54 +32,6 @@ class MaskOptions(TableFile):
     column: str | int | None = None
     nside: int | None = None
     ordering: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Mask:
-    """The pixels that a survey touches, in NESTED order, and the observed fraction of each."""
-
-    nside: int
-    pixels: Array
-    fraction: Array
-    #: The greatest redshift at which each pixel finds clusters, if the file says.
-    z_max: Array | None = None
-    #: The header's COORDSYS, in capitals.
-    frame: str = "C"
-
-    @property
-    def area_deg2(self) -> float:
-        return float(self.fraction.sum() / (12 * self.nside**2) * _SKY_DEG2)
-
-    def share_reaching(self, z: Array) -> Array:
-        """The share of the area that is observed at each redshift."""
-        if self.z_max is None:
-            return np.ones(len(z))
-        seen = np.bincount(np.searchsorted(z, self.z_max, "right"), self.fraction, len(z) + 1)
-        return np.cumsum(seen[::-1])[::-1][1:] / self.fraction.sum()
-
-    def map(self, nside: int) -> Array:
-        """The observed fraction of every pixel of the sky, in RING order."""
-        healpy = extra("healpy")
-        ratio = max(self.nside // nside, 1) ** 2
-        nested = np.bincount(self.pixels // ratio, self.fraction, 12 * self.nside**2 // ratio)
-        return healpy.ud_grade(nested / ratio, nside, order_in="NESTED", order_out="RING")
-
-    @cached_property
-    def cl(self) -> Array:
-        """The power spectrum of the mask divided by its integral, so that cl[0] = 1 / 4 pi."""
-        # The transform costs nside^3: take about 128 pixels across the footprint, each of which is
-        # 58.6 degrees / nside wide.
-        nside = int(np.clip(2 ** np.ceil(np.log2(128 * 58.6 / self.area_deg2**0.5)), 128, 1024))
-        cl = extra("healpy").anafast(self.map(nside), lmax=2 * nside, iter=0)
-        return cl / (4 * np.pi * cl[0])
-
-
-def extra(module: str, purpose: str = "A mask") -> Any:
-    """Import an optional package, or say how to get it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(f"{purpose} needs {module}: pip install {module}.") from error
 
 
 def read_mask(source: Any, option: str = "mask") -> Mask:
@@ -207,7 +156,7 @@ def _table_pixels(
 
 def _merged(file: Path, nside: int, blocks: Iterable[_Pixels], frame: str) -> Mask:
     """Check the fractions, and average them into pixels that fit in memory."""
-    ratio, parts, has_depth = max(nside // _MAX_NSIDE, 1) ** 2, [np.empty((3, 0))], False
+    ratio, parts, has_depth = max(nside // MAX_NSIDE, 1) ** 2, [np.empty((3, 0))], False
 
     def summed(pixels: Array, *weights: Array) -> Array:
         distinct, where = np.unique(pixels, return_inverse=True)
@@ -229,4 +178,4 @@ def _merged(file: Path, nside: int, blocks: Iterable[_Pixels], frame: str) -> Ma
         raise InputError(f"{file}: the mask is empty.")
     z_max = depth[seen] / fraction[seen] if has_depth else None
     pixels = pixels[seen].astype(np.int64)
-    return Mask(min(nside, _MAX_NSIDE), pixels, fraction[seen] / ratio, z_max, frame)
+    return Mask(min(nside, MAX_NSIDE), pixels, fraction[seen] / ratio, z_max, frame)

@@ -17,6 +17,7 @@ _MARKS = sorted(
 _HUGE = 1e19  # above any mass in Msun
 #: The richest known clusters have about 300 galaxies, and 100 times the mass of a group.
 _RICHEST = 1000
+_WIDEST_GAP = np.log(50)
 
 
 def placeholders(values: Array, lone_from: float = 99, reach: float = 2) -> Array:
@@ -57,7 +58,7 @@ def false_richnesses(richness: Array) -> Array:
         below = top[i + 1 : i + 22]
         mean_gap = max((below[:-1] - below[-1]).sum() / len(below), len(below) ** -0.5)
         widest = mean_gap * len(below) * np.expm1(6 / len(below))  # passed once in e^6 at worst
-        if top[i] >= np.log(_RICHEST) - 1e-9 and top[i] - below[0] > widest:
+        if top[i] >= np.log(_RICHEST) - 1e-9 and top[i] - below[0] > min(widest, _WIDEST_GAP):
             return bad | (richness > np.exp((top[i] + below[0]) / 2))
     return bad
 

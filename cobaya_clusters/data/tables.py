@@ -285,7 +285,7 @@ def read_table(
         source, format, hdu = settings.file, settings.format, settings.hdu
     if isinstance(source, Mapping | np.ndarray) or hasattr(source, "columns"):
         try:
-            table = Table.from_pandas(source) if hasattr(source, "iloc") else Table(source)
+            table = Table.from_pandas(source) if hasattr(source, "isnull") else Table(source)
         except (TypeError, ValueError) as error:
             raise InputError(f"`{option}` is not a table ({error}).") from error
         return _from_astropy(Path(option), table)

@@ -73,6 +73,11 @@ def _components(info: Mapping[str, Any], kind: str, base: type) -> list[str]:
     return found
 
 
+def cluster_likelihood_names(info: Mapping[str, Any]) -> list[str]:
+    """The names under which an input lists its cluster likelihoods."""
+    return _components(info, "likelihood", ClusterCounts)
+
+
 def with_plain_camb(info: Mapping[str, Any]) -> dict[str, Any]:
     """The input with `camb` in place of FastCAMB."""
     theory = dict(info.get("theory") or {})

@@ -4,6 +4,7 @@ from astropy.table import Table, vstack
 
 from cobaya_clusters import InputError
 from cobaya_clusters.data.catalog import read_catalog
+from cobaya_clusters.selection.redmapper import RedMaPPer
 
 
 def clusters(size=5000, seed=0, z_digits=15, richness_digits=15):
@@ -125,3 +126,16 @@ def test_distinct_clusters_may_share_rounded_values(read, digits, size):
 def test_two_clusters_with_the_same_values(read, by):
     table = clusters(100)
     assert len(read(identified(vstack([table, table[:1]]), by)).z) == 101
+
+
+@pytest.mark.parametrize(("column", "value"), [("tau", 9999.9), ("mu", -99), ("sigma", 32767)])
+def test_a_placeholder_in_a_projection_table(tmp_path, column, value):
+    rows = [(z, n, 0.5, n - 0.5, 2.0, 0.1, 0.3) for z in (0.1, 0.7) for n in (5, 50)]
+    table = Table(rows=rows, names=["z", "lambda_true", "tau", "mu", "sigma", "f_msk", "f_prj"])
+    source = {"file": tmp_path / "p.dat", "format": "rdb"}
+    table.write(source["file"], format="ascii.rdb")
+    assert RedMaPPer(source).table.values.shape == (5, 2, 2)
+    table[column][1] = value
+    table.write(source["file"], format="ascii.rdb", overwrite=True)
+    with pytest.raises(InputError, match=r"placeholder.* z = 0\.1, lambda_true = 50"):
+        RedMaPPer(source).check_bins((20, 30), 0.2, 0.3)

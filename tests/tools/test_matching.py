@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from astropy.table import Table
 
 from cobaya_clusters import InputError
 from cobaya_clusters.data.tables import write_table
@@ -139,6 +140,33 @@ def test_padded_digits_match_when_one_file_is_read_as_integers(tmp_path):
     for name, table in zip(TABLES, data, strict=True):
         write_table(tmp_path / f"{name}.csv", table)
     assert chances(find_tables(tmp_path)) == {"Ax": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "value"),
+    [
+        ("mass", "Msun/h", 7e13),
+        ("mass", "1e10 Msun", 1e4),
+        ("mass [Msun/h]", None, 7e13),
+        ("mass_h", "Msun", 7e13),
+        ("mass_h", "1e10 Msun/h", 7e3),
+        ("mass", "dex(Msun)", 14),
+    ],
+)
+def test_the_stated_unit_of_the_masses(name, unit, value):
+    halos, *others = tables(HALOS, CLUSTERS)
+    del halos["mass"]
+    halos = Table({**halos, name: [value] * 4}, units={name: unit})
+    assert load_simulation(halos, *others, h=0.7).mass == pytest.approx(1e14)
+
+
+@pytest.mark.parametrize(("column", "value"), [("richness", 9999), ("richness", 8000), ("z", 9.99)])
+def test_a_placeholder_in_a_simulation(column, value):
+    data = tables(HALOS, CLUSTERS)
+    data[1]["richness"] = [6, 3, 2, 4, 5]
+    data[1][column][1] = value
+    with pytest.raises(InputError, match=f"data row 2, column '{column}'"):
+        load_simulation(*data)
 
 
 def test_masses_in_h_units_need_h():

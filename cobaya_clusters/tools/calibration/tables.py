@@ -79,7 +79,7 @@ def _masses(table: DataTable, h: float | None) -> Array:
     if with_h and h is None:
         raise table.error("its masses are in Msun/h, so the simulation's `h` is needed.")
     mass = table.in_unit(names, "solMass", h, default="solMass / h" if with_h else None)
-    if with_h and stated and "h" not in stated:  # FITS has no way to write h
+    if with_h and stated and "h" not in stated.lower():  # FITS has no way to write h
         mass = mass / h
     table.refuse_placeholders(names)
     table.refuse(

@@ -20,19 +20,25 @@ from ...aliases import Array, Values
 from ...analysis import Data, Expectation
 from ...components.evaluation import cluster_likelihoods
 from ...data.catalog import Catalog, write_catalog
+from ...data.mask import read_mask
 from ...data.output import FilePath, free_paths, new_files
+from ...data.paths import with_example_paths
+from ...data.pixels import Mask
 from ...errors import InputError
 from ...probes.counts.observed import in_fine_cells
+from ...probes.options import PROBE_OPTIONS
 from ...statistics.moments import Errors
 from ...survey.grids import mode_growth
 from ...survey.model import ClusterModel
 from ...survey.sample_variance import background_modes
 from ...survey.sums import BinSums
 from ...survey.survey import Survey
-from ..inputs import Params, Source, expect, forget_absent, load_input, prepare
+from ..inputs import Params, Source, cluster_likelihood, expect, forget_absent, load_input, prepare
 from .files import has_cross_blocks, writers
 from .halos import HaloCells
+from .sky import SkyDrawer
 
+_TOGETHER = 60  # seconds
 _NEGLECTED = 1e-4  # the most that halos too light to be drawn add to any bin
 
 
@@ -46,6 +52,7 @@ class Mock:
     #: false_detection and, with sky cells, cell. A false detection has no true mass.
     catalog: Mapping[str, Array]
     files: tuple[Path, ...] = ()
+    mask: Mask | None = None  #: with `sky`, where the catalogue's `ra` and `dec` lie
 
     @property
     def counts(self) -> Array:
@@ -178,6 +185,19 @@ def _most_false_per_real(model: ClusterModel, values: Values, sums: BinSums) -> 
     return 1.05 * float(1 / np.min(purity) - 1)
 
 
+def _earlier_files(prefix: str) -> list[Path]:
+    """Those of an earlier mock of this prefix: they have its names, and were written together."""
+    if not (counts := Path(f"{prefix}_counts.csv")).is_file():
+        return []
+    probes = [*PROBE_OPTIONS, "cluster_galaxy", "galaxy_galaxy"]
+    endings = ["catalog.csv", "sacc.fits", "covariance.npy", "cap.fits"]
+    endings += [name + ending for name in probes for ending in (".csv", "_covariance.npy")]
+    files = (path for ending in endings if (path := Path(f"{prefix}_{ending}")).is_file())
+    return [
+        path for path in files if abs(path.stat().st_mtime - counts.stat().st_mtime) < _TOGETHER
+    ]
+
+
 def mock(
     source: Source,
     params: Params = None,
@@ -188,6 +208,7 @@ def mock(
     sacc: bool = False,
     joint_covariance: bool = False,
     noiseless: bool = False,
+    sky: bool = False,
     force: bool = False,
 ) -> Mock:
     """Draw a survey at the input's reference point, or at `params`.
@@ -195,23 +216,33 @@ def mock(
     With `output`, write OUTPUT_catalog.csv, OUTPUT_counts.csv and the files of each other probe,
     all or none. `sacc` adds OUTPUT_sacc.fits, and `joint_covariance` OUTPUT_covariance.npy, which
     probes that correlate always get. `noiseless` gives the expected binned data, and no catalogue.
-    Only `force` replaces existing files.
+    `sky` gives each cluster a position, in the input's mask or else in a round cap that is written
+    to OUTPUT_cap.fits. Only `force` replaces the files of an earlier mock.
     """
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"`seed` must be a whole number from 0 up, not {seed!r}.")
+    if sky and noiseless:
+        raise InputError("A noiseless mock has no clusters to put on the `sky`. Choose one.")
     prefix = None if output is None else os.path.abspath(os.path.expanduser(output))
     if not isinstance(source, Model):
         awaited = forget_absent(source := load_input(source), prefix)
         joint_covariance |= Path(f"{prefix}_covariance.npy") in awaited
     model, point = prepare(source, params)
+    chosen = cluster_likelihood(model, likelihood)
+    analysis, mask = chosen.analysis, with_example_paths(chosen.mask)
+    if sky and "clustering" not in analysis.probes:
+        model.add_requirements({"halo_mass_function": {**analysis.request, "nonlinear": True}})
     expected = expect(model, point, likelihood)
-    analysis = expected.analysis
     if noiseless and (analysis.catalog_probes or analysis.counts.statistic == "unbinned"):
         raise InputError("A noiseless mock has no catalogue, which this input needs. Draw one.")
     whole = joint_covariance or has_cross_blocks(expected.errors)
-    binned = {} if prefix is None else writers(expected, whole=whole, sacc=sacc)
+    binned = {} if prefix is None else dict(writers(expected, whole=whole, sacc=sacc))
+    shells = SkyDrawer(expected, None if mask is None else read_mask(mask)) if sky else None
+    if binned and shells is not None and mask is None:
+        binned["cap.fits"] = lambda path, _: shells.mask.write(path)
     endings = ["catalog.csv"] * bool(binned and not noiseless) + list(binned)
     files = free_paths([f"{prefix}_{ending}" for ending in endings], force)
+    stale = [] if prefix is None else free_paths(_earlier_files(prefix), force)
 
     if noiseless:
         drawn = Mock(analysis.survey, expected.noiseless(), {})
@@ -220,7 +251,10 @@ def mock(
         index = [each.analysis for each in cluster_likelihoods(model).values()].index(analysis)
         rng = np.random.default_rng([seed, index] if index else seed)
         drawn = SurveyDrawer(expected).draw(rng, progress=True)
-    with new_files(files, force) as drafts:
+        if shells is not None:
+            places = shells.positions(drawn.catalog["z"], drawn.catalog["richness"], rng)
+            drawn = replace(drawn, catalog={**drawn.catalog, **places}, mask=shells.mask)
+    with new_files(files, force, stale=stale) as drafts:
         for ending, draft in zip(endings, drafts, strict=True):
             if ending in binned:
                 binned[ending](draft, drawn.data)

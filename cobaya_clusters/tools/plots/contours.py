@@ -84,9 +84,9 @@ def _label(sources: Sequence[Any], name: str) -> str:
 def _fit_labels(figure: Figure) -> None:
     """Shrink the axis labels that are longer than their panels, and line them up."""
     for axes in figure.axes:
-        for label, side in (axes.xaxis.label, "width"), (axes.yaxis.label, "height"):
-            excess = getattr(label.get_window_extent(), side) / (0.92 * getattr(axes.bbox, side))
-            label.set_fontsize(label.get_fontsize() / max(excess, 1))
+        for side, label in enumerate((axes.xaxis.label, axes.yaxis.label)):
+            excess = label.get_window_extent().size[side] / (0.92 * axes.bbox.size[side])
+            label.set_fontsize(_LABEL_POINTS / max(excess, 1))
     figure.align_labels()
 
 
