@@ -14,6 +14,10 @@ _BYTES = (127, 255)
 _MARKS = sorted(
     {*_NINES, *_LIMITS, *_BYTES, *(-mark for mark in (1, 9, 9.9, 9.99, *_NINES, *_LIMITS))}
 )
+# As typed, and as left by single precision unless that rounds them to a plain 10000.
+_FORMS = {
+    mark: (mark, single if (single := float(np.float32(mark))) % 1000 else mark) for mark in _MARKS
+}
 _HUGE = 1e19  # above any mass in Msun
 #: The richest known clusters have about 300 galaxies, and 100 times the mass of a group.
 _RICHEST = 1000
@@ -29,10 +33,8 @@ def placeholders(values: Array, lone_from: float = 99, reach: float = 2) -> Arra
     bad = np.abs(values) >= _HUGE
     rows = np.flatnonzero((values > 40) | (values < 0))
     near = values[rows].astype(float)
-    # As stored, and as left by a passage through single precision.
-    forms = {mark: (mark, float(np.float32(mark))) for mark in _MARKS}
-    present = set(near[np.isin(near, list(forms.values()))].tolist())
-    found = {mark: np.isin(near, forms[mark]) for mark in _MARKS if present & set(forms[mark])}
+    present = set(near[np.isin(near, list(_FORMS.values()))].tolist())
+    found = {mark: np.isin(near, forms) for mark, forms in _FORMS.items() if present & set(forms)}
     others = near[~np.any([np.zeros(len(near), bool), *found.values()], axis=0)]
     for mark, same in found.items():
         ratio, count = others / mark, int(same.sum())

@@ -139,6 +139,11 @@ def test_the_stated_unit_of_an_area(tmp_path, heading, unit, factor):
     assert found.covered_fraction(np.ones(1)) == pytest.approx(0.17)
 
 
+def test_a_round_area_is_no_placeholder(tmp_path):
+    (tmp_path / "a.txt").write_text("z area\n0 10000\n0.5 10000\n0.7 10000\n1 99\n")
+    assert survey(tmp_path / "a.txt").area_deg2 == 10000
+
+
 @pytest.mark.parametrize("value", [9999.9, 32767, -99, 1e30])
 def test_a_placeholder_area(tmp_path, value):
     (tmp_path / "a.txt").write_text(f"z area\n0 1500\n0.5 {value}\n1 650\n")
