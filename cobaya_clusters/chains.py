@@ -11,7 +11,10 @@ from .errors import InputError
 from .options import number
 
 BURN_IN = 0.3
-_ENDING = re.compile(r"\.(updated\.yaml|input\.yaml|\d+\.txt|checkpoint|progress|covmat)$")
+SUMMARY = ".fit.json"  # the ending of FastSampler's evidence, best fit and tests
+_ENDING = re.compile(
+    r"\.(updated\.yaml|input\.yaml|\d+\.txt|checkpoint|progress|covmat|fit\.json)$"
+)
 
 
 def chain_prefix(path: str | os.PathLike[str]) -> str:
@@ -50,15 +53,23 @@ def _inherit_limits(samples: Any) -> None:
 
 
 def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
-    """The getdist samples of a run without their first share `burn_in`; samples pass through."""
+    """The getdist samples of a run; samples pass through.
+
+    A Markov chain loses its first share `burn_in`. Independent samples, such as those of
+    FastSampler or a nested sampler, have no burn-in and are all kept.
+    """
     if hasattr(source, "getParamNames"):
         return source
     from getdist import chains, loadMCSamples
+    from getdist.cobaya_interface import get_sampler_type
 
     number("burn_in", burn_in, above=-1e-9, at_most=0.95)
     prefix, verbose = chain_prefix(source), chains.print_load_details
     chains.print_load_details = False
     try:
+        record = f"{prefix}.updated.yaml"
+        if Path(record).is_file() and get_sampler_type(record) == "nested":
+            burn_in = 0
         samples = loadMCSamples(prefix, no_cache=True, settings={"ignore_rows": burn_in})
     except (OSError, ValueError, IndexError, chains.WeightedSampleError) as error:
         raise InputError(

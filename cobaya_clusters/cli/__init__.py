@@ -11,6 +11,8 @@ from importlib import import_module
 from ..errors import InputError, UnphysicalError
 
 COMMANDS = {
+    "fit": "sample the posterior and find its evidence",
+    "report": "give a chain's constraints, goodness of fit and tension with another",
     "predict": "print the model's counts and errors",
     "mock": "draw a survey halo by halo",
     "measure": "measure the clustering of a catalogue with positions",
@@ -34,7 +36,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         command = commands.add_parser(name, help=summary, description=summary)
         command.add_argument("--json", action="store_true", help="print JSON, not a table")
         if name in arguments[:1]:  # import only the command that runs
-            module = import_module(f"{__name__}.{name}")
+            module = import_module(f"{__name__}.{'chain_report' if name == 'report' else name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser.parse_args(arguments)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from ..aliases import Array
+from .walls import find_walls, penalty
 from .weights import moments, whitening
 
 _MOST_HIGHER = 300  # terms of the third and fourth degree
@@ -88,10 +89,6 @@ def _choose(variables: Array, targets: Array, weights: Array, held: Array) -> _P
 def _compressed(residuals: Array, weights: Array) -> Array:
     """The combinations of the residuals that vary, as (combinations, points)."""
     offsets = (residuals - weights @ residuals / weights.sum()).T * np.sqrt(weights / weights.sum())
-    if len(offsets) > 10 * _MOST_RESIDUALS:  # a sketch spares a decomposition of them all
-        sketch = np.random.default_rng(0).standard_normal((len(weights), 2 * _MOST_RESIDUALS))
-        basis = np.linalg.qr(offsets @ sketch)[0]
-        offsets, residuals = basis.T @ offsets, residuals @ basis
     variances, axes = np.linalg.eigh(offsets @ offsets.T)
     return (residuals @ axes[:, variances > 0.02][:, -_MOST_RESIDUALS:]).T
 
@@ -101,16 +98,25 @@ class Imitation:
 
     A model's predictions are far smoother than its posterior, so this follows a narrow, curved
     degeneracy. With no `residuals` (points, 0) it is a polynomial. The fit is closest where
-    `weights` is 1, and `importance` holds the points' weights in the posterior.
+    `weights` is 1, `importance` holds the points' weights in the posterior, and it was zero at the
+    points `blocked`.
     """
 
     def __init__(
-        self, points: Array, log_density: Array, residuals: Array, weights: Array, importance: Array
+        self,
+        points: Array,
+        log_density: Array,
+        residuals: Array,
+        weights: Array,
+        importance: Array,
+        blocked: Array,
     ) -> None:
         self._centre, covariance = moments(points, weights**2)
         self._whiten = whitening(covariance)
         variables = self._variables(points)
         self._radius = 1.3 * np.linalg.norm(variables[1:, weights > 0.1], axis=0).max()
+
+        self._walls = find_walls(variables, self._variables(blocked))
 
         residuals = _compressed(residuals, weights**2)
         rest = log_density + 0.5 * np.sum(residuals**2, axis=0) - log_density.max()
@@ -134,7 +140,7 @@ class Imitation:
         # A fit is worthless far from its points, and where it rises far above them.
         stray = np.maximum(np.linalg.norm(variables[1:], axis=0) - self._radius, 0)
         capped = self._ceiling - abs(rest[0] - self._ceiling)
-        return self._offset + capped - chi2 / 2 - 2 * stray**2
+        return self._offset + capped - chi2 / 2 - 2 * stray**2 - penalty(self._walls, variables)
 
     def __call__(self, points: Array) -> Array:
         chunks = np.array_split(points, len(points) // _CHUNK + 1)

@@ -32,12 +32,14 @@ class Learner:
         self._intensities: list[Density] = []
         self._unrecorded: list[tuple[Round, Draws, Array]] = []
         self._points = np.empty((0, len(self._space)))
+        self._blocked = self._points  # the latest at which the posterior was zero
         self._log_intensity, self._expected = np.empty((2, 0))
         self._qualities: dict[bool, list[float]] = {True: [], False: []}  # by use of an imitation
         self._rest = 0  # rounds that the imitation must sit out
 
-    def add(self, new: Round, draws: Draws, kept: Array) -> None:
-        """Take note of a round, which has the rows `kept` of `draws`."""
+    def add(self, new: Round, draws: Draws, kept: Array, blocked: Array) -> None:
+        """Take note of a round, which has the rows `kept` of `draws`; at `blocked` it was zero."""
+        self._blocked = np.vstack([draws.points[blocked][:600], self._blocked])[:2000]
         self._unrecorded.append((new, draws, kept))
         qualities = self._qualities[self.proposal.imitation is not None]
         qualities.append(perplexity(normalise(new.log_weights)) / len(new.points))
@@ -77,7 +79,12 @@ class Learner:
         best = self._space.values(self._points[np.argmin(deficit)])
         residuals = self._target.residuals(seen.predictions[rows], best)
         return Imitation(
-            self._points[rows], seen.log_density[rows], residuals, weights[rows], importance[rows]
+            self._points[rows],
+            seen.log_density[rows],
+            residuals,
+            weights[rows],
+            importance[rows],
+            self._blocked,
         )
 
     def _may_imitate(self) -> bool:
@@ -89,8 +96,8 @@ class Learner:
         self._rest -= 1
         return self._rest < 0 and len(self._points) > 0.7 * self.least_size
 
-    def learn(self, size: int) -> None:
-        """Make a new `proposal`, for a round of about this size."""
+    def learn(self) -> None:
+        """Make a new `proposal`."""
         seen, points = self._record(), self._points
         needed = min(len(points) / 3, max(10 * len(self._space) + 30, len(points) / 30))
         weights = tempered(seen.log_density - self._log_intensity, needed)
@@ -100,7 +107,7 @@ class Learner:
             if imitation.error < spread(seen.log_density - self._direct(points), weights):
                 trusted = self.proposal.imitation and self._qualities[True][-1] > _POOR
                 start = self.proposal.mixture if trusted else self._direct
-                self.proposal = following(start, imitation, size, self._rng)
+                self.proposal = following(start, imitation, self._rng)
                 return
         self._direct = self._direct.refit(points, weights)
         if len(self._direct.flows) < MOST_FLOWS:

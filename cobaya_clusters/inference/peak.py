@@ -209,7 +209,15 @@ def climb(
 def _measure(landscape: _Landscape, peak: Peak) -> tuple[Peak, bool]:
     """The covariance from the curvature, and whether it is near the one that set the steps."""
     steps = landscape.steps(peak, _WIDE_STEP)
+    # Walls on both sides of a step limit the width as a curvature would, and must not hide that.
+    cramped, walled = np.ones(len(steps), dtype=bool), np.zeros(len(steps), dtype=bool)
+    for _ in range(10):
+        for side in (2, -2):
+            cramped[cramped] = np.isinf(landscape(peak.point + side * steps[cramped]))
+        steps[cramped] /= 2
+        walled |= cramped
     curvature = differences(landscape, peak.point, peak.height, steps, (1,)).curvature
+    curvature += np.diag(walled * _WIDE_STEP**2 / 2)
     # A range limits the width of a parameter that nothing else does, as a flat prior's variance.
     curvature += 12 * (steps / (landscape.high - landscape.low) ** 2) @ steps.T
     sharpness, axes = np.linalg.eigh(curvature / _WIDE_STEP**2)
@@ -250,12 +258,12 @@ def find_peak(
     peak = landscape.begin(start, covariance)
     if peak.covariance.ndim == 1:
         peak = replace(peak, covariance=narrowed(density, peak.point, peak.covariance, bounds))
-    gain = np.inf
+    idle = 0
     for _ in range(_MOST_HESSIANS):
         higher = _climb(landscape, peak, tolerance, 10 + len(start))
-        # Along a curved ridge the widths never settle, but nothing more is gained.
-        stalled, gain = gain < 3 * tolerance, higher.height - peak.height
+        idle = idle + 1 if higher.height - peak.height < 3 * tolerance else 0
         peak, settled = _measure(landscape, higher)
-        if gain < 3 * tolerance and (settled or stalled):
+        # Along a curved ridge the widths never settle, but nothing more is gained.
+        if (idle and settled) or idle > 2:
             return replace(peak, converged=True)
     return replace(peak, converged=False)

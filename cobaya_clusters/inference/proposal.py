@@ -20,7 +20,7 @@ from .weights import effective_size, normalise, perplexity, tempered
 MOST_FLOWS = 12
 _BLIND_SHARE = 0.02  # of the points kept, those chosen without asking the imitation
 _DOUBT = 0.9  # the power of the imitation's advice, which widens the tails
-_MOST_DRAWS = 100  # for each point kept
+_MOST_DRAWS = 200  # for each point kept
 
 
 class Draws(NamedTuple):
@@ -31,6 +31,16 @@ class Draws(NamedTuple):
     intensity: Density
     #: What the imitation gave at each, or -inf.
     expected: Array
+
+    def first(self, count: int) -> "Draws":
+        """These alone. They are in random order, so the intensity falls in proportion."""
+        shift = np.log(count / len(self.points))
+        return Draws(
+            self.points[:count],
+            self.log_intensity[:count] + shift,
+            lambda points: self.intensity(points) + shift,
+            self.expected[:count],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +57,7 @@ class Proposal:
         parts, drawn, ratio = [], 0, np.empty(0)
         enough = size if self.imitation is None else 1.5 * size
         reached = 0.0
-        while reached < enough and drawn < _MOST_DRAWS * size:
+        while reached < enough and drawn < min(_MOST_DRAWS * size, 200_000 + 30 * size):
             count = int(np.clip((enough - reached) * drawn / (reached + 1), size, 3 * drawn + size))
             points, drawn = self.mixture.draw(count, rng), drawn + count
             density, expected = self._at(points)
@@ -76,21 +86,18 @@ class Proposal:
         return Draws(points[kept], log_intensity, intensity, expected)
 
 
-def following(
-    mixture: Mixture, imitation: Imitation, size: int, rng: np.random.Generator
-) -> Proposal:
-    """A proposal for about `size` points, whose mixture is moved by steps towards the imitation."""
+def following(mixture: Mixture, imitation: Imitation, rng: np.random.Generator) -> Proposal:
+    """A proposal whose mixture is moved by steps towards the imitation."""
     needed = 6 * min(quadratic_terms(len(mixture.space)), 400) + 200
     count, best, highest, failures = 6 * needed, mixture, 0.0, 0
-    for step in range(15):
+    for _ in range(15):
         points = mixture.draw(count, rng)
         ratio = imitation(points) - mixture(points)
         quality = perplexity(normalise(ratio)) / count
-        failures = 0 if quality > 1.15 * highest or quality < 0.01 else failures + 1
+        failures = 0 if quality > 1.1 * highest or quality < 0.01 else failures + 1
         if quality > highest or quality < 0.01:
             best, highest = mixture, quality
-        # Stop once a further step would cost more than the draws that it could save.
-        if quality > min(0.5, size / count) + 0.1 * (step == 0) or failures > 2:
+        if quality > 0.5 or failures > 2:
             break
         weights = tempered(ratio, min(needed, len(points) / 3))
         mixture = mixture.refit(points, weights)

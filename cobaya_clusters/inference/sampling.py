@@ -13,13 +13,14 @@ from ..aliases import Array
 from ..errors import UnphysicalError
 from .learning import Learner
 from .peak import climb
-from .proposal import MOST_FLOWS
+from .proposal import MOST_FLOWS, Draws
 from .rounds import Pool, Round
 from .search import Search, log_mass
 from .target import Evaluations, Target
-from .weights import moments, resample
+from .weights import moments, normalise, perplexity, resample, tempered
 
 _GOOD = 0.7  # effective samples for each evaluation, at which learning stops
+_FEW_SLOW = 12
 _MOST_ROUNDS, _MOST_RESTARTS = 60, 3
 _SEARCH_EVALUATIONS, _MOST_SEARCHES = 2500, 40  # for further peaks, by default
 _LEAST_MASS = 1e-3  # the share of the posterior at which a further peak matters
@@ -31,6 +32,8 @@ class Samples:
     values: Array  #: (samples, parameters)
     weights: Array  #: they add up to the effective sample size
     seen: Evaluations
+    #: Of the values. If there are `problems` it is only a guess, from flattened weights.
+    covariance: Array
     ln_evidence: float
     tail_shape: float  #: the Pareto index of the weights
     disagreement: float  #: between independent repeats, in standard errors
@@ -49,30 +52,65 @@ class Samples:
 
 class _Run:
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        self.target, self.space, self.rng = target, target.space, rng
-        self.search = Search(target, rng)
-        self.learner = Learner(target, self.search.flow(self.search.first_peak()), rng)
+        self.search, self.space, self.rng = Search(target, rng), target.space, rng
+        first = self.search.flow(self.search.first_peak())
+        self.target = self.search.target
+        self.learner = Learner(self.target, first, rng)
         self.rounds: list[Round] = []
-        self.first_valid = 0  # earlier rounds missed a part of the posterior
+        self.first_valid = 0  # earlier rounds left out a part of the posterior
         self.spent = 0  # evaluations that gave a sample; one that is ruled out is cheap
         self.tried = 0
-        self._possible_share = 1.0
+        self._thrifty_rounds = 6  # after these, the posterior may really lie where it is slow
+        self.possible_share = 0.2
+
+    def _evaluate(self, draws: Draws, size: int) -> tuple[Draws, Evaluations]:
+        """As many of the draws as give about `size` points that are possible."""
+        values, parts, done, possible = self.space.values(draws.points), [], 0, 0
+        count = min(size, self.learner.least_size)
+        while True:
+            parts.append(self.target.evaluate(values[done : done + count]))
+            heights = np.concatenate([each.log_density for each in parts])
+            done, possible = len(heights), int(np.isfinite(heights).sum())
+            expected = draws.expected[:done] - self.space.log_jacobian(draws.points[:done])
+            # An imitation that is mostly wrong needs only a few points to correct it.
+            is_misled = np.sum(heights + 5 > expected) < np.sum(heights != -np.inf) / 2
+            if done == len(values) or possible > 0.9 * size or is_misled:
+                break
+            count = min(int((size - possible) * max(done / (possible + 1), 1)), 3 * done + size)
+        self.tried, self.spent = self.tried + done, self.spent + possible
+        self.possible_share = max(possible / max(done, 1), 0.03)
+        return draws.first(done) if done else draws, Evaluations.join(parts)
+
+    def _complete(self, draws: Draws, seen: Evaluations) -> None:
+        """Fill in the slow points: all of them if the round is good, or a few to learn from."""
+        slow = np.flatnonzero(np.isnan(seen.log_density))
+        if not len(slow) or self.target.evaluate_all is None:
+            return
+        log_weights = seen.log_density + self.space.log_jacobian(draws.points) - draws.log_intensity
+        worth = perplexity(normalise(np.nan_to_num(log_weights, nan=-np.inf, neginf=-np.inf)))
+        if len(slow) > max(_FEW_SLOW, worth / 10) and self._thrifty_rounds:
+            self._thrifty_rounds -= 1
+            slow, self.first_valid = slow[:_FEW_SLOW], len(self.rounds) + 1
+        found = self.target.evaluate_all(self.space.values(draws.points[slow]))
+        for column, filling in zip(seen, found, strict=True):
+            column[slow] = filling
 
     def draw(self, size: int) -> None:
         """A round of about `size` points at which the posterior is not zero."""
-        draws = self.learner.proposal.draw(int(size / self._possible_share), self.rng)
-        seen = self.target.evaluate(self.space.values(draws.points))
-        seen = seen._replace(log_density=seen.log_density + self.space.log_jacobian(draws.points))
-        kept = np.isfinite(seen.log_density)
-        self.tried, self.spent = self.tried + len(kept), self.spent + int(kept.sum())
-        self._possible_share = max(kept.sum() / max(len(kept), 1), 0.1)
-        if not kept.any():
+        share = max(self.possible_share, 0.5 * (self.learner.proposal.imitation is not None))
+        draws = self.learner.proposal.draw(int(size / share), self.rng)
+        draws, seen = self._evaluate(draws, size)
+        self._complete(draws, seen)
+        if not (kept := np.isfinite(seen.log_density)).any():
             if size > 100 * self.learner.least_size:
                 raise UnphysicalError("The posterior is zero nearly everywhere around its peak.")
             return self.draw(3 * size)
-        log_weights = (seen.log_density - draws.log_intensity)[kept]
-        self.rounds.append(Round(draws.points[kept], seen.select(kept), log_weights))
-        self.learner.add(self.rounds[-1], draws, kept)
+        log_density = seen.log_density + self.space.log_jacobian(draws.points)
+        seen = seen._replace(log_density=log_density).select(kept)
+        self.rounds.append(
+            Round(draws.points[kept], seen, (log_density - draws.log_intensity)[kept])
+        )
+        self.learner.add(self.rounds[-1], draws, kept, log_density == -np.inf)
 
     def extend(self, pool: Pool, searches: int | None) -> int:
         """Search for peaks that the samples miss, and propose them too. Returns how many."""
@@ -114,10 +152,13 @@ class _Run:
         seen = Evaluations.join([each.seen for each in pool.rounds])
         seen = seen._replace(log_density=seen.log_density - self.space.log_jacobian(pool.points))
         rows = self.rng.permutation(np.flatnonzero(pool.weights > 1e-30))
+        values, weights = self.space.values(pool.points[rows]), pool.weights[rows]
+        flattened = tempered(np.log(weights), min(10 * len(self.space), len(rows) / 2))
         return Samples(
-            self.space.values(pool.points[rows]),
-            pool.weights[rows] * pool.effective_size,
+            values,
+            weights * pool.effective_size,
             seen.select(rows),
+            moments(values, flattened)[1],
             pool.ln_evidence,
             pool.tail_shape,
             pool.disagreement,
@@ -146,13 +187,14 @@ def sample(
     size, searched, restarts = run.learner.least_size, searches == 0, 0
     for number in range(1, _MOST_ROUNDS + 1):
         run.draw(size)
-        pool, last = Pool.best(run.rounds[run.first_valid :]), run.rounds[-1]
-        problems = pool.problems(wanted)
+        valid, last = run.rounds[run.first_valid :], run.rounds[-1]
+        pool = Pool.best(valid or [last])
+        problems = pool.problems(wanted) if valid else ["no good proposal was found"]
         report(
             f"Round {number}: {last.effective_size:.0f} effective samples from "
             f"{len(last.points)} evaluations; {pool.effective_size:.0f} of {wanted:.0f} in all."
         )
-        if not searched and pool.effective_size >= min(wanted, 200 * 2**restarts):
+        if valid and not searched and pool.effective_size >= min(wanted, 200 * 2**restarts):
             searched = not (found := run.extend(pool, searches))
             if found:
                 problems = ["searches keep finding further peaks, which the samples miss"]
@@ -169,21 +211,25 @@ def sample(
             missing = wanted / 3
         most = run.spent * (1.5 if last.efficiency > 0.4 else 0.35)
         size = int(min(1.1 * missing / last.efficiency + 30, max(most, run.learner.least_size)))
-        if last.efficiency < _GOOD or pool.effective_size >= wanted:
-            run.learner.learn(size)
+        if (
+            not valid
+            or last.efficiency < _GOOD
+            or run.possible_share < 0.5
+            or pool.effective_size >= wanted
+        ):
+            run.learner.learn()
     return run.samples(pool, problems)
 
 
-def best_fit(target: Target, samples: Samples) -> Array:
-    """The values at the maximum of the posterior, found from the best sample."""
-    space, start = target.space, samples.values[np.argmax(samples.seen.log_density)]
-    points = space.points(samples.values)
-    if samples.effective_size < 2 * len(space) or not np.isfinite(target.explore(start[None])[0]):
+def best_fit(target: Target, start: Array, covariance: Array) -> Array:
+    """The values at the maximum of the posterior, from those of a sample and that of the points."""
+    space = target.space
+    if not np.isfinite(target.explore(start[None])[0]):
         return start
     peak = climb(
         lambda points: target.explore(space.values(points)),
         space.points(start),
-        moments(points, samples.weights)[1],
+        covariance,
         np.c_[space.low, space.high],
         tolerance=0.01,
         iterations=40,

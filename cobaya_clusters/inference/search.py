@@ -10,6 +10,7 @@ from ..errors import UnphysicalError
 from .flow import Flow
 from .peak import Peak, climb, find_peak, narrowed
 from .target import Target
+from .weights import whitening
 
 _START_BATCHES = 10  # of draws from the priors, each twice the last, to find one that is possible
 
@@ -21,8 +22,7 @@ def log_mass(peak: Peak) -> float:
 
 class Search:
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
-        self._target, self._space, self._rng = target, target.space, rng
-        self._explore = target.explore
+        self.target, self._space, self._rng = target, target.space, rng
         self.evaluations = 0
         space = self._space
         levels = np.repeat(ndtr([[-1.0], [1.0]]), len(space), axis=1)
@@ -33,7 +33,8 @@ class Search:
         self.evaluations += len(scores)
         points, log_jacobian = self._space.from_scores(scores)
         log_jacobian += self._space.log_jacobian(points)
-        return self._explore(self._space.values(points)) + log_jacobian
+        heights = self.target.explore(self._space.values(points)) + log_jacobian
+        return np.where(np.isnan(heights), -np.inf, heights)
 
     def _scores(self, points: Array) -> Array:
         """Moved off the very edges of the ranges."""
@@ -48,11 +49,10 @@ class Search:
 
     def _start(self) -> Array:
         given = self._scores(
-            self._space.points(np.reshape(self._target.starts, (-1, len(self._space))))
+            self._space.points(np.reshape(self.target.starts, (-1, len(self._space))))
         )
-        target = self._target
-        for density in (target.explore, lambda values: target.evaluate(values).log_density):
-            self._explore = density
+        for target in dict.fromkeys((self.target, self.target.thorough())):
+            self.target = target
             for batch in range(_START_BATCHES + 1):
                 scores = self._from_priors(8 * 2**batch) if batch else given
                 if len(scores) and np.isfinite(heights := self._density(scores)).any():
@@ -69,7 +69,9 @@ class Search:
         """Laplace's approximation."""
         size, (low, high) = 500 + 20 * len(self._space), self._bounds.T
         noise = self._rng.standard_normal((size, len(self._space)))
-        scores = peak.point + noise @ np.linalg.cholesky(peak.covariance).T
+        # A curvature that could not be measured must not make it far wider than the priors.
+        precision = whitening(peak.covariance).T @ whitening(peak.covariance)
+        scores = peak.point + noise @ whitening(precision + np.diag((3 * self._widths) ** -2))
         scores = np.where(scores < low, 2 * low - scores, np.minimum(scores, 2 * high - scores))
         return Flow.fit(self._space, self._space.from_scores(scores)[0], np.full(size, 1 / size))
 
@@ -78,7 +80,7 @@ class Search:
         for attempt in range(8):
             if np.isfinite(self._density(start[None])[0]):
                 return start
-            slow = np.arange(len(start)) < self._target.slow
+            slow = np.arange(len(start)) < self.target.slow
             start = np.where(slow, known, start) if attempt == 0 else (start + known) / 2
         return None
 

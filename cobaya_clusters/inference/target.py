@@ -1,7 +1,7 @@
 """What the sampler asks of a posterior."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,15 +35,26 @@ class Target:
     """A posterior, not normalised. Its functions take values, as (points, parameters)."""
 
     space: Space
+    #: Where the density is very slow to compute, it may give NaN and leave it to `evaluate_all`.
     evaluate: Callable[[Array], Evaluations]
-    #: The log of the density alone, for searches. It may be -inf where that is slow to compute.
-    explore: Density
+    explore: Density  #: the log of the density alone, for searches
     #: Where searches for the peak may start, in order of preference.
     starts: Sequence[Array] = ()
     #: How many of the parameters, which come first, are slow to change.
     slow: int = 0
     #: From predictions, and values near the peak, to residuals with chi2 near their square.
     residuals: Callable[[Array, Array], Array] = _as_they_are
+    evaluate_all: Callable[[Array], Evaluations] | None = None
+
+    def thorough(self) -> "Target":
+        """The same, computed everywhere however slow that is."""
+        if (everywhere := self.evaluate_all) is None:
+            return self
+
+        def explore(values: Array) -> Array:
+            return everywhere(values).log_density
+
+        return replace(self, evaluate=everywhere, explore=explore, evaluate_all=None)
 
     @classmethod
     def of(
