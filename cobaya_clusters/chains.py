@@ -1,7 +1,10 @@
 """Cobaya's chains, as getdist samples."""
 
+import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +32,23 @@ def is_input(source: Any) -> bool:
     return not hasattr(source, "getParamNames")
 
 
+@contextmanager
+def quiet_getdist() -> Iterator[None]:
+    """It prints what it loads, and warns the root logger of matters that it then deals with."""
+    from getdist import chains
+
+    def drop(_: logging.LogRecord) -> bool:
+        return False
+
+    verbose, chains.print_load_details = chains.print_load_details, False
+    logging.root.addFilter(drop)
+    try:
+        yield
+    finally:
+        chains.print_load_details = verbose
+        logging.root.removeFilter(drop)
+
+
 def _inherit_limits(samples: Any) -> None:
     """Give a derived parameter such as exp(ln_sigma8) the prior's limits that the chain reaches.
 
@@ -52,6 +72,17 @@ def _inherit_limits(samples: Any) -> None:
                 samples.setRanges({other: ends if column[0] < column[-1] else ends[::-1]})
 
 
+def described(samples: Any) -> Any:
+    """These getdist samples, given a LaTeX label for each parameter and the limits that follow."""
+    for each in samples.getParamNames().names:
+        # Without a label the bare name stands in, and that is not LaTeX.
+        if each.label.replace(r"\ ", "_") in (each.name, ""):
+            each.label = r"\mathrm{" + each.name.replace("_", r"\_") + "}"
+    _inherit_limits(samples)
+    return samples
+
+
+@quiet_getdist()
 def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
     """The getdist samples of a run; samples pass through.
 
@@ -64,8 +95,7 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
     from getdist.cobaya_interface import get_sampler_type
 
     number("burn_in", burn_in, above=-1e-9, at_most=0.95)
-    prefix, verbose = chain_prefix(source), chains.print_load_details
-    chains.print_load_details = False
+    prefix = chain_prefix(source)
     try:
         record = f"{prefix}.updated.yaml"
         if Path(record).is_file() and get_sampler_type(record) == "nested":
@@ -75,18 +105,11 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
         raise InputError(
             f"Cannot read a chain at {prefix} ({error}). Give the `output` prefix of a run."
         ) from None
-    finally:
-        chains.print_load_details = verbose
     if samples.numrows < 30:
         raise InputError(f"The chain {prefix} has only {samples.numrows} samples. Run it longer.")
     if samples.properties and samples.properties.hasKey("temperature"):
         samples.cool()
-    for each in samples.getParamNames().names:
-        # Without a label the bare name stands in, and that is not LaTeX.
-        if each.label.replace(r"\ ", "_") in (each.name, ""):
-            each.label = r"\mathrm{" + each.name.replace("_", r"\_") + "}"
-    _inherit_limits(samples)
-    return samples
+    return described(samples)
 
 
 def without_records(info: Any) -> dict[str, Any]:

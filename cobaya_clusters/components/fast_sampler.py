@@ -71,7 +71,7 @@ class _Evaluator:
             for row in entry
         }
         if first < 0 or seed not in (None, first) or not self._is_current(entries):
-            first = np.array(np.random.default_rng().integers(2**31) if seed is None else seed)
+            first = np.array(np.random.default_rng().integers(2**31) if seed is None else int(seed))
             self._known = {}
             journal.clear()
             journal.add(first)
@@ -111,6 +111,7 @@ class FastSampler(Sampler):
     file_base_name = "fast_sampler"
     _at_resume_prefer_new = ["version", *_LIMITS]
 
+    seed: int | None
     effective_samples: int
     max_evaluations: int | None
     searches: int | None
@@ -173,7 +174,7 @@ class FastSampler(Sampler):
         from tqdm import tqdm
 
         journal = Journal(self._file(JOURNAL) if self.output else None)
-        evaluator = _Evaluator(workers, journal, self.seed and int(self.seed))  # type: ignore[arg-type]
+        evaluator = _Evaluator(workers, journal, self.seed)
         if evaluator.reused:
             self.log.info("Resuming with %d evaluations.", evaluator.reused)
         hidden = None if self.log.isEnabledFor(logging.INFO) else True  # None: unless a terminal

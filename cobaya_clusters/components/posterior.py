@@ -1,5 +1,6 @@
 """A Cobaya model as a posterior that the importance sampler can draw from."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from numbers import Real
@@ -136,7 +137,7 @@ class Posterior:
         prior, centre = self.model.prior, {}
         for name, index in zip(self.names, self._order, strict=True):
             ref = prior.ref_pdf[index]
-            if isinstance(ref, Real) and not np.isnan(ref):
+            if isinstance(ref, Real) and not math.isnan(ref):
                 centre[name] = float(ref)
             else:
                 centre[name] = (ref if hasattr(ref, "median") else prior.pdf[index]).median()

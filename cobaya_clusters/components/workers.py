@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from ..fast_camb.camb_runs import worker_pool
 
-S, T = TypeVar("S"), TypeVar("T")
+S = TypeVar("S")
+T = TypeVar("T")
 
 _PATIENCE = 6.0  # seconds of work, before which new processes would cost more than they save
 _MOST_PROCESSES = 32

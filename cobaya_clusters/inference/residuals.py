@@ -14,7 +14,7 @@ def _whitened(offsets: Array, errors: Gaussian) -> Array:
     """Rows of unit covariance, in the space that the first rows of `offsets` span."""
     basis = np.eye(errors.size) if errors.size <= _SPAN else offsets[:_SPAN].T
     dual = errors.solve(basis)
-    scale = np.sqrt(np.vecdot(basis, dual, axis=0)) + 1e-150
+    scale = np.sqrt(np.vecdot(basis.T, dual.T)) + 1e-150
     values, vectors = np.linalg.eigh((basis / scale).T @ (dual / scale))
     kept = values > 1e-11 * values[-1]
     return offsets @ (dual / scale @ vectors[:, kept] / np.sqrt(values[kept]))

@@ -75,7 +75,7 @@ class Pool:
         """The largest difference between the earlier and later rounds, in standard errors."""
         if len(self.rounds) < 2:
             return np.inf
-        middle = 1 + np.argmin(abs(np.cumsum(self._sizes)[:-1] - self._sizes.sum() / 2))
+        middle = 1 + int(np.argmin(abs(np.cumsum(self._sizes)[:-1] - self._sizes.sum() / 2)))
         first, second = (Pool(x)._estimates() for x in (self.rounds[:middle], self.rounds[middle:]))
         return float(np.max(abs(first[0] - second[0]) / np.sqrt(first[1] + second[1] + 1e-300)))
 

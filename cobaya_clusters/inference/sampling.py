@@ -11,6 +11,7 @@ import numpy as np
 
 from ..aliases import Array
 from ..errors import UnphysicalError
+from .flow import Flow
 from .learning import Learner
 from .peak import climb
 from .proposal import MOST_FLOWS, Draws
@@ -118,7 +119,8 @@ class _Run:
         rows = resample(pool.weights, 200, self.rng)
         mixture, floor = self.learner.proposal.mixture, np.quantile(log_density[rows], 0.1)
         typical = np.median(log_density[rows] - mixture(pool.points[rows]))
-        flows, masses = [], []
+        flows: list[Flow] = []
+        masses = []
         # Each part of the posterior that is known: its proposal, its typical weight and its floor.
         known: list[tuple[Callable[[Array], Array], float, float]] = [(mixture, typical, floor)]
 

@@ -26,7 +26,8 @@ def find_walls(allowed: Array, blocked: Array) -> Array:
 
     The columns are whitened variables that start with a 1.
     """
-    planes, worthwhile = [], max(len(allowed), 0.02 * blocked.shape[1])
+    planes: list[Array] = []
+    worthwhile = max(len(allowed), 0.02 * blocked.shape[1])
     for attempt in range(2 * _MOST_PLANES):
         if blocked.shape[1] < worthwhile or len(planes) == _MOST_PLANES:
             break

@@ -11,7 +11,7 @@ from typing import Any
 
 from cobaya import mpi, run
 
-from ..chains import SUMMARY, chain_prefix
+from ..chains import SUMMARY, chain_prefix, described, quiet_getdist
 from ..components.fast_sampler import JOURNAL, check_options
 from ..data.output import FilePath, free_paths, new_files
 from ..errors import InputError
@@ -142,4 +142,6 @@ def fit(
         raise
     if prefix and draft != prefix:
         mpi.from_root(_finish)(draft, prefix, force)
-    return Fit(sampler.samples(to_getdist=True), sampler.summary, prefix and str(prefix))
+    with quiet_getdist():
+        samples = described(sampler.samples(to_getdist=True))
+    return Fit(samples, sampler.summary, str(prefix) if prefix else None)

@@ -140,7 +140,8 @@ def report(
     is_fit = file.is_file() and any("FastSampler" in name for name in info.get("sampler") or ())
     summary = json.loads(file.read_text()) if is_fit else {}
 
-    with get_model(info, debug=logging.WARNING) as model:
+    blocks = {name: info[name] for name in info.keys() - {"sampler", "output", "version", "post"}}
+    with get_model(blocks, debug=logging.WARNING) as model:
         posterior = Posterior(model)
         posterior.train()
         points = chain_points(samples, model, _POINTS, rng)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...chains import quiet_getdist
 from ...errors import InputError
 from ...options import unknown
 
@@ -37,6 +38,7 @@ def _limits(limit: Any) -> tuple[float | None, float | None]:
     return float(limit.lower) if has_lower else None, float(limit.upper) if has_upper else None
 
 
+@quiet_getdist()
 def constraints(samples: Any, names: Sequence[str] | None = None) -> dict[str, Constraint]:
     """Of getdist samples; by default for every parameter that varies."""
     from getdist.types import NoLineTableFormatter

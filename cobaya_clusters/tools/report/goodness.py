@@ -47,7 +47,9 @@ def chi2_of(
     if others := sum(len(measured[name]) for name in analysis.probes):
         parts.append(gaussian(others, observed[TOTAL] - observed["counts"]))
     for name, probe in analysis.catalog_probes.items():
-        own = getattr(probe, "chi2", lambda *_: {})(analysis.fitted_catalog(data), *point)
+        own: dict[str, tuple[float, int]] = getattr(probe, "chi2", lambda *_: {})(
+            analysis.fitted_catalog(data), *point
+        )
         for column, (value, size) in own.items():
             if size:  # their correlations are not known here, so they stay out of the total
                 found[f"{name} {column}"] = gaussian(size, value)
@@ -59,7 +61,8 @@ def chi2_at(
 ) -> dict[str, Chi2]:
     """For every probe of a model's cluster likelihoods, at these sampled parameters."""
     clusters, expectations = cluster_likelihoods(model), evaluate(model, values).expectations
-    found, totals = {}, []
+    found: dict[str, Chi2] = {}
+    totals = []
     for name, likelihood in clusters.items():
         own = chi2_of(expectations[name], likelihood.data, replicates, rng)
         totals.append(own.pop(TOTAL))
