@@ -4,9 +4,13 @@ import re
 import shutil
 from pathlib import Path
 
+import cobaya
 import pytest
 from cases import EXAMPLES
 from matplotlib import pyplot
+
+import cobaya_clusters
+from cobaya_clusters.chains import load_chain
 
 REPOSITORY = EXAMPLES.parent
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
@@ -39,20 +43,33 @@ def run_page(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if python_blocks(page) and page.stem != "tutorial"],
+    [page for page in PAGES if python_blocks(page) and page.stem != "guide_fit"],
     ids=lambda page: page.stem,
 )
 def test_a_page_runs(page, run_page):
     assert set(run_page(page)) > {"__name__", "__builtins__"}
 
 
-def test_the_tutorial_recovers_its_truth(run_page):
-    names = run_page(REPOSITORY / "docs" / "tutorial.md")
-    assert names["sampler"].converged
-    assert Path("triangle.png").stat().st_size > 10_000
-    for name, value in names["truth"].items():
-        assert abs(names["samples"].mean(name) - value) < 3.1 * names["samples"].std(name)
-    assert names["samples"].std("S8") < 0.03
+def test_the_first_guide_recovers_its_truth(run_page):
+    run_page(REPOSITORY / "docs" / "guide_fit.md")
+    samples = load_chain("chains/survey")
+    assert Path("survey_triangle.png").stat().st_size > 10_000
+    for name, value in {"sigma8": 0.8, "omch2": 0.12, "richness_A": 3.3}.items():
+        assert abs(samples.mean(name) - value) < 3.1 * samples.std(name)
+    assert samples.std("S8") < 0.03
+
+
+def test_a_users_probe_works_in_every_tool(run_page):
+    names = run_page(REPOSITORY / "docs" / "guide_model.md")
+    probe = {"model": "my_probes.Dispersion", "data": "m_dispersion.csv"}
+    names["survey"] |= {"selection": "lognormal", "probes": {"dispersion": probe}}
+    free = {"sigma_15": {"prior": {"min": 800, "max": 1200}, "proposal": 10}}
+    info = names["info"] | {"params": names["cosmology"] | names["relation"] | free}
+    cobaya.run(info | {"sampler": {"mcmc": {"max_samples": 300, "seed": 1}}, "output": "c"})
+    samples = load_chain("c")
+    assert abs(samples.mean("sigma_15") - 1000) < 3.5 * samples.std("sigma_15") < 100
+    assert "dispersion" in cobaya_clusters.plot("c", draws=10).figures
+    assert cobaya_clusters.validate(info, mocks=20, workers=1).passed
 
 
 def anchors(page):
@@ -72,4 +89,4 @@ def test_links_lead_somewhere():
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == ["index.md"]

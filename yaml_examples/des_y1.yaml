@@ -1,7 +1,7 @@
 # The DES Year 1 redMaPPer counts and weak-lensing masses (Abbott et al. 2020, arXiv:2002.11124).
 #     cobaya-install cobaya_clusters.DESY1 -p packages
 #     cobaya-run des_y1.yaml
-# The priors follow the analysis' configuration files, and have not been checked against the paper.
+# The priors follow the files of a 2022 re-run of the analysis, and are not checked against the paper.
 # Those of the halo occupation come with the likelihood: see `cobaya-doc cobaya_clusters.DESY1`.
 
 theory:

@@ -1,7 +1,7 @@
 # The maxBCG analysis of Rozo et al. 2007 on a mock survey, with all 13 parameters free.
 #     cobaya-run maxbcg_mock.yaml
 # The centre of each `ref` is the true value. On CAMB 2.1.0, this draws the counts again:
-#     cobaya-clusters mock maxbcg_mock.yaml --seed 1
+#     cobaya-clusters mock maxbcg_mock.yaml
 
 theory:
   cobaya_clusters.FastCAMB:  # write `camb:` here to call CAMB at every step

@@ -3,7 +3,7 @@
 #     cobaya-run maxbcg_planck_wcdm.yaml --packages-path cobaya_packages
 # The true values of the mock are in the blocks; Planck and DESI are real data.
 # This command draws the counts again:
-#     cobaya-clusters mock maxbcg_planck_wcdm.yaml --seed 1
+#     cobaya-clusters mock maxbcg_planck_wcdm.yaml
 
 theory: !defaults blocks/planck_theory
 

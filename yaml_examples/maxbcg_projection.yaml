@@ -2,7 +2,7 @@
 # Erickson et al. 2011 marginalised. maxbcg_projection_ignored.yaml fits it without blends.
 #     cobaya-run maxbcg_projection.yaml
 # The centre of each `ref` is the true value. This command draws the counts again:
-#     cobaya-clusters mock maxbcg_projection.yaml --seed 1
+#     cobaya-clusters mock maxbcg_projection.yaml
 
 theory:
   cobaya_clusters.FastCAMB:  # write `camb:` here to call CAMB at every step

@@ -2,7 +2,7 @@
 #     cobaya-run sparse_survey.yaml
 #     cobaya-clusters validate sparse_survey.yaml
 # The centre of each `ref` is the true value. This command draws the counts again:
-#     cobaya-clusters mock sparse_survey.yaml --seed 1
+#     cobaya-clusters mock sparse_survey.yaml
 
 theory:
   cobaya_clusters.FastCAMB:

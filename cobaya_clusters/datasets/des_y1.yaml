@@ -32,7 +32,7 @@ mean_masses:
     Omega_m: {slope: {published: masses_per_Omega_m}, pivot: 0.3}
     logA: {slope: {published: masses_per_logA}, pivot: 2.98239371}
 
-# The priors follow the analysis' configuration files, and have not been checked against the paper.
+# The priors follow the files of a 2022 re-run of the analysis, and are not checked against the paper.
 # The prior on M1 / Mmin is flat in its logarithm over this range; null removes it.
 hod_ratio_range: [10, 30]
 params:
