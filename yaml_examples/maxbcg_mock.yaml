@@ -1,6 +1,6 @@
 # The maxBCG analysis of Rozo et al. 2007 on a mock survey, with all 13 parameters free.
 #     cobaya-run maxbcg_mock.yaml
-# The centre of each `ref` is the true value. On CAMB 2.1.0, this draws the counts again:
+# The centre of each `ref` is the true value. This command draws another such survey:
 #     cobaya-clusters mock maxbcg_mock.yaml
 
 theory:

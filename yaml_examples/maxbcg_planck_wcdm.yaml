@@ -2,7 +2,7 @@
 #     cobaya-install maxbcg_planck_wcdm.yaml --packages-path cobaya_packages
 #     cobaya-run maxbcg_planck_wcdm.yaml --packages-path cobaya_packages
 # The true values of the mock are in the blocks; Planck and DESI are real data.
-# This command draws the counts again:
+# This command draws another such survey:
 #     cobaya-clusters mock maxbcg_planck_wcdm.yaml
 
 theory: !defaults blocks/planck_theory

@@ -1,7 +1,7 @@
 # A mock maxBCG survey in which a tenth of the clusters are blends, fitted with the mixture of
 # Erickson et al. 2011 marginalised. maxbcg_projection_ignored.yaml fits it without blends.
 #     cobaya-run maxbcg_projection.yaml
-# The centre of each `ref` is the true value. This command draws the counts again:
+# The centre of each `ref` is the true value. This command draws another such survey:
 #     cobaya-clusters mock maxbcg_projection.yaml
 
 theory:

@@ -1,7 +1,7 @@
 # A 10 deg^2 field with a few clusters in each bin, and none in some: too sparse for Gaussian errors.
 #     cobaya-run sparse_survey.yaml
 #     cobaya-clusters validate sparse_survey.yaml
-# The centre of each `ref` is the true value. This command draws the counts again:
+# The centre of each `ref` is the true value. This command draws another such survey:
 #     cobaya-clusters mock sparse_survey.yaml
 
 theory:
