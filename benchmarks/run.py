@@ -14,6 +14,7 @@ from pathlib import Path
 
 SCRIPTS = (
     "peers",
+    "follow_up",
     "lensing",
     "clustering",
     "steps",

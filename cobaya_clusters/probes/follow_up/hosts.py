@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,10 +19,10 @@ from ...survey.model import ClusterModel
 from ...survey.sums import BinSums
 from .integral import log_sum
 from .pieces import Pieces, cut, over_redshift
-from .quantiles import Cloud, NoisySelection, noisy_cloud, quantile_cloud, richness_model
+from .quantiles import NoisySelection, noisy_cloud, quantile_cloud, richness_model
 
 _RICHNESS_STEP, _NOISY_STEP = 0.15, 0.09  # in ln richness
-_Z_STEP, _KINKED_Z_STEP = 0.09, 0.012  # in ln(1 + z)
+_Z_STEP, _KINKED_Z_STEP = 0.11, 0.012  # in ln(1 + z)
 _BLUR, _COARSEST = 0.35, 1.4
 _PHOTOZ_X, _PHOTOZ_WEIGHTS = np.polynomial.hermite_e.hermegauss(9)
 
@@ -56,6 +56,15 @@ class _Axis(NamedTuple):
         matrix = np.zeros((*x.shape, len(self.nodes)))
         np.put_along_axis(matrix, *self.stencil(x), axis=-1)
         return matrix
+
+
+class _Points(NamedTuple):
+    """The nodes, at true redshifts."""
+
+    richness: Array
+    z: Array
+    columns: dict[str, Array]  #: those that the selection reads
+    from_nodes: Array  #: the matrix from the redshift axis' nodes to `z`
 
 
 class HostTable(NamedTuple):
@@ -121,7 +130,7 @@ class Hosts:
 
     def _redshifts(self, low: float, high: float) -> _Axis:
         knots = np.log1p(self.model.selection.redshift_knots)
-        step = (_KINKED_Z_STEP if len(knots) else _Z_STEP) / self.model.accuracy
+        step = (_KINKED_Z_STEP if len(knots) else _Z_STEP) / self._fineness
         return _Axis.spanning(math.log1p(low), math.log1p(high), step, knots)
 
     @cached_property
@@ -159,9 +168,20 @@ class Hosts:
 
     def table(self, sums: BinSums, values: Values, with_false: bool = False) -> HostTable:
         """`with_false` asks for the false detections too."""
-        model = self.model
-        true_z = self._z_axis if model.photoz is None else self._redshifts(*sums.z[[0, -1]])
-        cloud, richness, z = self._cloud(sums, values, true_z)
+        model, selection, true_z = self.model, self._selection, self._z_axis
+        if model.photoz is not None:
+            true_z = self._redshifts(*sums.z[[0, -1]])
+        richness, z, columns, from_nodes = (
+            self._points(true_z) if model.photoz else self._fixed_points
+        )
+        z_nodes = np.expm1(true_z.nodes)
+        if self._noisy:
+            samples = cast(NoisySelection, selection).halos_behind(values, richness, z, columns)
+            cloud = noisy_cloud(samples, sums.halos, z_nodes, from_nodes)
+        else:
+            cloud = quantile_cloud(
+                model, selection, values, sums.halos, self._richness_nodes, z_nodes
+            )
         point = values, richness[:, None, None], z[:, None, None], cloud.ln_mass
         if model.completeness is not None:
             cloud = cloud._replace(weight=cloud.weight * model.completeness(*point))
@@ -175,23 +195,18 @@ class Hosts:
         rows[0] -= log_sum(rows[0])
         return HostTable(np.ascontiguousarray(rows.transpose(2, 0, 1)), ln_false)
 
-    def _cloud(self, sums: BinSums, values: Values, true_z: _Axis) -> tuple[Cloud, Array, Array]:
-        """The halos behind each node, and each node's richness and true redshift."""
-        selection, (patches, which) = self._selection, self._patches
-        z_nodes = np.expm1(true_z.nodes)
-        if self._direct:
-            patch, richness, z = which, self.richness, self.z
-        else:
-            axes = np.arange(self._shape[0]), self._richness_nodes, z_nodes
+    def _points(self, true_z: _Axis) -> _Points:
+        patches, which = self._patches
+        patch, richness, z = which, self.richness, self.z
+        if not self._direct:
+            axes = np.arange(self._shape[0]), self._richness_nodes, np.expm1(true_z.nodes)
             patch, richness, z = (each.ravel() for each in np.meshgrid(*axes, indexing="ij"))
-        if isinstance(selection, NoisySelection):
-            columns = {name: column[patch] for name, column in patches.items()}
-            samples = selection.halos_behind(values, richness, z, columns)
-            cloud = noisy_cloud(samples, sums.halos, z_nodes, true_z.matrix(np.log1p(z)))
-        else:
-            point = values, sums.halos, self._richness_nodes, z_nodes
-            cloud = quantile_cloud(self.model, selection, *point)
-        return cloud, richness, z
+        columns = {name: column[patch] for name, column in patches.items()}
+        return _Points(richness, z, columns, true_z.matrix(np.log1p(z)))
+
+    @cached_property
+    def _fixed_points(self) -> _Points:
+        return self._points(self._z_axis)
 
     def _observed(
         self, rows: Array, ln_false: Array | None, true_z: _Axis, sums: BinSums, values: Values

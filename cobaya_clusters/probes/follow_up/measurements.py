@@ -21,9 +21,8 @@ from .relations import Columns
 
 _NORMAL, _LOGNORMAL, _NORMAL_LIMIT, _LOGNORMAL_LIMIT = range(1, 5)
 _AS_GOOD_AS_EXACT = 1e-5  # a smaller relative error is as normal in ln O as in O
-_SENTINELS = np.array([-99, -99.9, -99.99, -999, -999.9, -9999, -99999], np.float32)
 _LARGEST_LN_ERROR = 10
-_MOST_ERRORS = 1e100  # between zero and a value
+_MOST_ERRORS = 1e50  # between zero and a value
 _LATTICE_STEP = 0.05  # in ln O
 _DEVIATES, _SHARES = np.polynomial.hermite_e.hermegauss(16)
 
@@ -137,15 +136,6 @@ class Measurement(Part, ABC):
                 f"column {column!r} {found}. {problem}{more}"
             )
 
-    def check_errors(self, catalog: Catalog, column: str | int, error: Array) -> None:
-        """Refuse entries of `column` that cannot be measurements with this normal `error`."""
-        value = catalog.columns[column]
-        marks = np.isin(value.clip(-1e6, 0).astype(np.float32), _SENTINELS) & ~(value > -10 * error)
-        problem = "That is no measurement. Leave the cell empty where there is none."
-        self.refuse(catalog, marks | ~(np.abs(np.nan_to_num(value)) < 1e100), column, problem)
-        precise = (error > 0) & (np.abs(value) > _MOST_ERRORS * error)
-        self.refuse(catalog, precise, column, "Its error is too small. Write 0 if it is exact.")
-
 
 def check_column(option: str, column: Any) -> None:
     if isinstance(column, bool) or not isinstance(column, str | int):
@@ -197,7 +187,10 @@ class Value(Measurement):
     def check(self, catalog: Catalog, confirmed: bool) -> None:
         value, error, _ = self._read(catalog.columns)
         measured, logarithmic = ~np.isnan(value), self.errors == "lognormal"
-        self.check_errors(catalog, self.column, 0 * error if logarithmic else error)
+        far = np.isinf(value) | ((error > 0) & (value / _MOST_ERRORS < -error))
+        self.refuse(
+            catalog, far, self.column, "Leave the cell empty where there is no measurement."
+        )
         if self.error_column is not None:
             bad = measured & ~((error >= 0) & (error < 1e100))
             problem = f"Give the error of {self.column!r}, 0 if it is exact, or empty both cells."

@@ -25,6 +25,7 @@ _SKEW = 0.03  # the third derivative of its logarithm, in those widths, above wh
 _SPACING = 1.55  # between windows, in their standard deviations
 _CORE, _GROWTH = 4.0, 2.0  # in widths from the mean: where the windows start to grow, and how fast
 _TAIL = 1e-9  # the share of the halos that may lie beyond the last window
+_NOISE_TAIL = 1e-6  # the same for a noisy richness, whose pieces have wide tails of their own
 _MOST_PIECES = 80
 _LN_TYPICAL_MASS = 33.0
 
@@ -106,6 +107,16 @@ def _windows_in_nodes(count: int, fineness: float) -> Array:
     return windows / windows.sum(1, keepdims=True)
 
 
+def _over_inner(term: Array) -> Array:
+    """The sum over the last axis, which is too short for `sum` to be quick."""
+    size = term.shape[-1]
+    return (
+        (term.reshape(-1, size) @ np.ones(size)).reshape(term.shape[:2])
+        if size > 1
+        else term[..., 0]
+    )
+
+
 def cut(cloud: Cloud, even: bool, fineness: float) -> Array:
     """Packed pieces, (6, pieces, points), whose weights keep the cloud's total.
 
@@ -119,15 +130,15 @@ def cut(cloud: Cloud, even: bool, fineness: float) -> Array:
         raise UnphysicalError("No halo has the richness of some clusters with follow-up.")
     mass = cloud.ln_mass - _LN_TYPICAL_MASS
     by_mass, by_deviate = weight * mass, weight * cloud.deviate
-    square = by_deviate * cloud.deviate + weight * cloud.deviate_variance
+    square = weight * (cloud.deviate**2 + cloud.deviate_variance)
     terms = weight, by_mass, by_deviate, by_mass * mass, by_mass * cloud.deviate, square
-    raw = np.stack([np.einsum("pxi->px", term) for term in terms], 1) / total[:, None, None]
+    raw = np.stack([_over_inner(term) for term in terms], 1) / total[:, None, None]
     if even:
         sums = raw @ _windows_in_mass(raw[:, 0], fineness)
     else:
         sums = raw.reshape(6 * points, -1) @ _windows_in_nodes(raw.shape[2], fineness)
     sums = np.ascontiguousarray(sums.reshape(points, 6, -1).transpose(1, 2, 0))
-    sums = sums[:, sums[0].max(1) > _TAIL]
+    sums = sums[:, sums[0].max(1) > (_TAIL if even else _NOISE_TAIL)]
     rows = _central(sums, np.array([_LN_TYPICAL_MASS, 0])[:, None, None])
     rows[0] += np.log(total)
     return rows

@@ -77,23 +77,27 @@ def _abundance(halos: Halos, z: bytes, steps: int) -> tuple[Array, Array]:
 
 @lru_cache(maxsize=8)
 def _ln_abundance(halos: Halos, z: bytes) -> Array:
-    return np.log(np.maximum(_abundance(halos, z, _TABLE_STEPS)[1], 1e-250))
+    """With none beyond the lightest and heaviest halos, one step before and two steps after."""
+    return np.log(np.pad(_abundance(halos, z, _TABLE_STEPS)[1], [(0, 0), (1, 2)]) + 1e-250)
 
 
 def noisy_cloud(
     samples: tuple[Array, Array, Array], halos: Halos, z_nodes: Array, from_nodes: Array
 ) -> Cloud:
     """`halos_behind` times the mass function, which (points, nodes) `from_nodes` interpolates."""
-    ln_mass, deviate, weight = np.broadcast_arrays(*samples)
-    low, high = LN_MASS_LIMITS
-    position = (ln_mass - low) * (_TABLE_STEPS / (high - low))
-    inside = np.clip(position, 0, _TABLE_STEPS - 1e-6)
+    ln_mass, deviate, weight = samples
+    shape = np.broadcast_shapes(*map(np.shape, samples))
     table = from_nodes @ _ln_abundance(halos, z_nodes.tobytes())
-    below = inside.astype(int)
-    index = below + (_TABLE_STEPS + 1) * np.arange(len(table))[:, None, None]
+    low, high = LN_MASS_LIMITS
+    position = (np.broadcast_to(ln_mass, shape) - low) * (_TABLE_STEPS / (high - low))
+    np.clip(position, -1, _TABLE_STEPS + 1, out=position)
+    position += (1 + table.shape[1] * np.arange(len(table)))[:, None, None]
+    index = position.astype(int)
+    position -= index
     lower = table.take(index)
-    number = np.exp(lower + (inside - below) * (table.take(index + 1) - lower))
-    return Cloud(weight * number * (position == inside), ln_mass, deviate, 0.0)
+    position *= table.ravel()[1:].take(index) - lower
+    position += lower
+    return Cloud(weight * np.exp(position, out=position), ln_mass, deviate, 0.0)
 
 
 @lru_cache(maxsize=8)

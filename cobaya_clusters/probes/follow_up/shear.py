@@ -158,7 +158,6 @@ class Shear(Tabulated):
         for column, value, error in zip(
             self._lists["shear_columns"], shear.T, errors.T, strict=True
         ):
-            self.check_errors(catalog, column, error)
             problem = "That is no reduced shear. Leave the cell empty where there is none."
             self.refuse(catalog, np.abs(value) > 1 + 10 * error, column, problem)
         measured, weights = (

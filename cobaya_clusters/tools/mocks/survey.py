@@ -19,11 +19,12 @@ from tqdm import tqdm
 from ...aliases import Array, Values
 from ...analysis import Data, Expectation
 from ...components.evaluation import cluster_likelihoods
-from ...data.catalog import Catalog, write_catalog
+from ...data.catalog import Catalog
 from ...data.mask import read_mask
 from ...data.output import FilePath, free_paths, new_files
 from ...data.paths import with_example_paths
 from ...data.pixels import Mask
+from ...data.tables import write_table
 from ...errors import InputError
 from ...probes.counts.observed import in_fine_cells
 from ...probes.options import PROBE_OPTIONS
@@ -34,6 +35,7 @@ from ...survey.sample_variance import background_modes
 from ...survey.sums import BinSums
 from ...survey.survey import Survey
 from ..inputs import Params, Source, cluster_likelihood, expect, forget_absent, load_input, prepare
+from .columns import as_read
 from .files import has_cross_blocks, writers
 from .halos import HaloCells
 from .sky import SkyDrawer
@@ -224,6 +226,8 @@ def mock(
     if sky and noiseless:
         raise InputError("A noiseless mock has no clusters to put on the `sky`. Choose one.")
     prefix = None if output is None else os.path.abspath(os.path.expanduser(output))
+    blocks = (source.info() if isinstance(source, Model) else load_input(source))["likelihood"]
+    catalogs = {name: x.get("catalog") for name, x in blocks.items() if isinstance(x, Mapping)}
     if not isinstance(source, Model):
         awaited = forget_absent(source := load_input(source), prefix)
         joint_covariance |= Path(f"{prefix}_covariance.npy") in awaited
@@ -244,11 +248,12 @@ def mock(
     files = free_paths([f"{prefix}_{ending}" for ending in endings], force)
     stale = [] if prefix is None else free_paths(_earlier_files(prefix), force)
 
+    surveys = cluster_likelihoods(model)
+    index = [each.analysis for each in surveys.values()].index(analysis)
     if noiseless:
         drawn = Mock(analysis.survey, expected.noiseless(), {})
     else:
         # Surveys of one input are independent, so each but the first has a stream of its own.
-        index = [each.analysis for each in cluster_likelihoods(model).values()].index(analysis)
         rng = np.random.default_rng([seed, index] if index else seed)
         drawn = SurveyDrawer(expected).draw(rng, progress=True)
         if shells is not None:
@@ -259,5 +264,7 @@ def mock(
             if ending in binned:
                 binned[ending](draft, drawn.data)
             else:
-                write_catalog(draft, force=True, **drawn.catalog)
+                further = drawn.data.catalog.columns if drawn.data.catalog else ()
+                table = as_read(drawn.catalog, catalogs.get([*surveys][index]), further)
+                write_table(draft, table, force=True)
     return replace(drawn, files=tuple(files))

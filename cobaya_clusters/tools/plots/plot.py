@@ -23,12 +23,14 @@ from ...components.fast_camb import FastCAMB, exact
 from ...data.output import FilePath, free_paths, new_files
 from ...errors import InputError, UnphysicalError
 from ...options import number, unknown
+from ...probes.follow_up.probe import FollowUp
 from ..forecast.fisher import fisher as forecast
 from ..forecast.fisher import is_saved
 from ..forecast.matrix import Forecast
 from ..inputs import Params, build_model, expect, prepare, with_plain_camb
 from .contours import PLANE, choose_parameters, contour_figure, varied
 from .fits import fit_figure, fits_of
+from .follow_up import follow_up_figure
 from .selection import selection_figure
 from .style import plain, save
 
@@ -118,6 +120,11 @@ def _data_figures(
         for kind, fit in fits_of(likelihood.analysis, likelihood.data, drawn).items():
             if wanted is None or kind in wanted:
                 yield kind, title, fit_figure(fit, title)
+        probe = likelihood.analysis.catalog_probes.get("follow_up")
+        if isinstance(probe, FollowUp) and (wanted is None or probe.name in wanted):
+            catalog = likelihood.analysis.fitted_catalog(likelihood.data)
+            assert catalog is not None
+            yield probe.name, title, follow_up_figure(probe, catalog, drawn, title)
 
 
 def _selection_figures(source: Any, params: Params) -> Iterator[tuple[str, Figure]]:
