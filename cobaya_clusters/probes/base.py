@@ -30,6 +30,8 @@ class Measurement(Part):
 
     name: str = field(init=False, default="")  #: its key in predictions, mocks and figures
     clusters: ClusterModel = field(init=False, repr=False)  #: set before `prepare`
+    #: All the probes that the likelihood's options add, by name. Set before `prepare`.
+    beside: Mapping[str, "Measurement"] = field(init=False, repr=False, default_factory=dict)
 
     @classmethod
     def from_option(cls, name: str, settings: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -42,5 +42,5 @@ def make_probes(options: Mapping[str, Any]) -> dict[str, Measurement]:
         for name, probe in cls.from_option(option, settings, options).items():
             if name in (*probes, "counts", "catalog", "total"):
                 raise InputError(f"`probes`: the name '{name}' is taken. Choose another.")
-            probe.name, probes[name] = name, probe
+            probe.name, probe.beside, probes[name] = name, probes, probe
     return probes

@@ -7,6 +7,7 @@ enters twice in the clustering of clusters. R is comoving, in Mpc/h.
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ import numpy as np
 from ..aliases import Array, Values
 from ..errors import InputError, UnphysicalError
 from ..options import build_model, is_off, number, unknown
-from ..parts import Part
+from ..parts import Part, parameters_of
+from ..survey.survey import Survey
 
 
 class Clusters(NamedTuple):
@@ -30,6 +32,15 @@ def typical_richness(edges: Sequence[float]) -> Array:
     low, high = np.array(edges[:-1], dtype=float), np.array(edges[1:], dtype=float)
     low = np.maximum(low, np.minimum(high / 2, 1))
     return 1.5 * low * (1 - (low / high) ** 2) / (1 - (low / high) ** 3)
+
+
+@lru_cache(maxsize=8)
+def bin_centres(survey: Survey) -> Clusters:
+    """A typical cluster of each bin, broadcasting to (z bins, richness bins, 1)."""
+    richness, z = typical_richness(survey.richness_edges)[:, None], np.array(survey.z_edges)
+    return Clusters(
+        np.arange(len(richness))[:, None], richness, (z[1:] + z[:-1])[:, None, None] / 2
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,6 +183,24 @@ class BrokenPowerLaw(SelectionBias):
         return own["lensing_bias_amplitude"] * shape
 
 
+@dataclass(frozen=True, kw_only=True)
+class _OwnFactor(SelectionBias):
+    """A user's dataclass with only `factor(values, radius_h)`, which multiplies DeltaSigma."""
+
+    given: Any
+
+    @property
+    def acts_on_sigma(self) -> bool:
+        return False
+
+    @property
+    def parameters(self) -> Mapping[str, str]:
+        return parameters_of([self.given])
+
+    def excess(self, own: Mapping[str, Any], radius_h: Array, clusters: Clusters) -> Array:
+        return self.given.factor(own, radius_h) - 1
+
+
 SELECTION_BIASES: dict[str, type[SelectionBias]] = {
     "des_y3": DESY3,
     "park_sunayama": ParkSunayama,
@@ -179,5 +208,8 @@ SELECTION_BIASES: dict[str, type[SelectionBias]] = {
 }
 
 
-def build_selection_bias(value: Any, option: str = "selection_bias") -> SelectionBias | None:
-    return None if is_off(value) else build_model(option, value, SELECTION_BIASES)
+def build_selection_bias(value: Any) -> SelectionBias | None:
+    if is_off(value):
+        return None
+    model: Any = build_model("selection_bias", value, SELECTION_BIASES)
+    return model if isinstance(model, SelectionBias) else _OwnFactor(given=model)

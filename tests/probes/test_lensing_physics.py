@@ -1,6 +1,8 @@
 """Stacked lensing against closed forms, direct integrals, simulated pairs and the DES Y1 masses."""
 
-from dataclasses import replace
+import sys
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 import camb
 import numpy as np
@@ -109,7 +111,7 @@ def clusters(z_edges=Z_EDGES, richness_edges=RICHNESS_EDGES, **options):
 def one_halo(model, halos, mass, z, values=VALUES, distances=None):
     peaks = halos.peaks(z, mass)
     table = HaloTable(peaks, np.log(peaks.mass), halos.bias(z, mass), None)
-    lenses = Lenses(table, slice(None), np.ones((1, 1, 1)), model.richness[:1], distances)
+    lenses = Lenses(table, slice(None), np.ones((1, 1, 1)), np.zeros(1, int), distances)
     return model.stacks(values, lenses)[0, 0]
 
 
@@ -233,8 +235,11 @@ def simulate(halos, model, values, settings, edges, assumed, size, seed):
     shear *= np.cos(2 * np.angle(from_halo / position))
 
     weight = mass**-2.0 * (source_grid[s] > z + 0.1)
-    if settings.get("quantity") == "reduced_shear":
-        signal = shear / (1 - amplitude * true_inverse * nfw_surface(x).reshape(area.shape))
+    quantity = settings.get("quantity", "delta_sigma")
+    if quantity != "delta_sigma":
+        shear /= 1 - amplitude * true_inverse * nfw_surface(x).reshape(area.shape)
+    if quantity == "reduced_shear":
+        signal = shear
     else:
         critical = 1 / assumed_inverse / (1 + z) ** 2 / assumed.h
         signal, weight = shear * critical, weight / critical**2
@@ -252,6 +257,7 @@ def simulate(halos, model, values, settings, edges, assumed, size, seed):
         ({"miscentring": "rayleigh"}, True),
         ({"quantity": "reduced_shear"}, False),
         ({"quantity": "reduced_shear", "miscentring": "gamma"}, False),
+        ({"quantity": "reduced_delta_sigma"}, False),
     ],
 )
 @pytest.mark.parametrize("size", [400_000, pytest.param(6_000_000, marks=pytest.mark.slow)])
@@ -313,6 +319,87 @@ def test_all_units_describe_the_same_profile(halos):
     ]:
         signal = lensing(edges * length, units=units, **settings).measured(values, sums, None)
         np.testing.assert_allclose(signal, physical * density, rtol=1e-4)
+
+
+@dataclass
+class Doubled:
+    def factor(self, values, radius_h):
+        return 2 + 0 * radius_h
+
+
+def test_a_users_own_factor_multiplies_the_profile(halos, monkeypatch):
+    monkeypatch.setitem(sys.modules, "own_bias", SimpleNamespace(Doubled=Doubled))
+    sums = clusters().sums(halos, VALUES)
+    plain, doubled = (probe([0.5, 2], selection_bias=x) for x in (None, "own_bias.Doubled"))
+    np.testing.assert_allclose(doubled.mean(sums, VALUES), 2 * plain.mean(sums, VALUES))
+
+
+# Each form's settings and parameters, and B - 1 at comoving Mpc/h for richness 24 at z = 0.4.
+SIGMA_BIASES = {
+    "des_y3": (
+        {"pivot_richness": 40, "pivot_z": 0.2},
+        {"b1": 1.1, "b2": 0.6, "radius_h": 10, "richness_power": -0.5, "z_power": 2},
+        lambda r: (0.1 + 0.6 * np.exp(-r / 10)) * 0.6**-0.5 * (1.4 / 1.2) ** 2,
+    ),
+    "park_sunayama": (
+        {"richness_bins": 4},
+        {
+            f"{key}_{i}": x * i
+            for i in (1, 2, 3, 4)
+            for key, x in zip(("amplitude", "radius_h", "slope"), (0.4, 6, -0.1), strict=True)
+        },
+        lambda r: np.where(r < 6, 0.4 * r / 6, 0.4 - 0.1 * np.log(r / 6)),
+    ),
+    "broken_power_law": (
+        {"acts_on": "sigma", "sharpness": 4.1, "richness_radius": True},
+        {"amplitude": 0.3, "radius_h": 1, "inner": 0.92, "outer": -0.53},
+        lambda r: 0.3 * (x := r / (0.24**0.2 * 1.4)) ** 0.92 * (1 + x**4.1) ** (-1.45 / 4.1),
+    ),
+}
+
+
+@pytest.mark.parametrize("form", SIGMA_BIASES)
+@pytest.mark.parametrize("quantity", ["delta_sigma", "reduced_shear"])
+def test_selection_bias_on_sigma_matches_direct_integration(halos, form, quantity):
+    settings, own, excess = SIGMA_BIASES[form]
+    prefix = "lensing" if form == "broken_power_law" else "selection"
+    values = VALUES | {f"{prefix}_bias_{name}": value for name, value in own.items()}
+    z, mass, radii = 0.4, 3e14, np.geomspace(0.25, 40, 12)
+    model = lensing(
+        radii,
+        points=True,
+        quantity=quantity,
+        sources={"z": 1.0},
+        mean_richness=[24, 36, 51, 80],
+        selection_bias={"model": form, **settings},
+    )
+    r_s, amplitude = nfw_scales(mass, z, 5)
+    r = radii * np.geomspace(1e-5, 1, 8001)[:, None]
+    surface = amplitude * nfw_surface(r / r_s) * (1 + excess(r * H * (1 + z)))
+    want = 2 * simpson(surface * r, x=r, axis=0) / radii**2 - surface[-1]
+    if quantity == "reduced_shear":
+        want /= 1 - surface[-1] * inverse_critical(TRUE, z, 1.0)
+    got = one_halo(model, halos, mass, z, values, distances_of(TRUE))
+    np.testing.assert_allclose(got, want, rtol=5e-4)
+
+
+@pytest.mark.parametrize(("photoz", "mean"), [("ratio", 1.05), ("gaussian", 0.02 / 1.4)])
+def test_radii_and_critical_density_follow_the_measured_redshift(halos, photoz, mean):
+    """Clusters at z = 0.4 are taken to lie at 0.42."""
+    halos = replace(halos, cosmology=replace(halos.cosmology, far=distances_of(TRUE)))
+    settings = {"assumed_cosmology": {"Omega_m": OMEGA, "h": H}, "sources": {"z": 1.0}}
+    settings |= {"units": "physical", "two_halo": None, "concentration": "free"}
+
+    def measured(z, radii, **options):
+        bins = {"z_edges": [z - 0.002, z + 0.002], "richness_edges": [20, 40], "area_deg2": 100}
+        options |= {"selection": "lognormal", "lensing": settings | {"radii": radii}}
+        values = VALUES | {"photoz_mean": mean, "photoz_sigma": 1e-3}
+        return Analysis(bins | options).predict(halos, values).means["lensing"]
+
+    radii, (true, taken) = np.array([0.3, 3.0]), TRUE.angular_diameter_distance([0.4, 0.42]).value
+    critical = inverse_critical(TRUE, 0.4, 1.0) / inverse_critical(TRUE, 0.42, 1.0)
+    want = measured(0.4, radii * true / taken) * critical
+    np.testing.assert_allclose(measured(0.42, radii, photoz=photoz), want, rtol=3e-4)
 
 
 def test_factors_on_the_signal(halos):
@@ -401,8 +488,10 @@ def test_the_far_corners_of_wide_priors_are_finite(halos, amplitude, concentrati
 
 def test_shape_noise_is_that_of_counting_pairs(halos):
     z, edges, noise = 0.4, np.array([0.3, 0.5, 1.0]), Noise(1e-3, 0.3)
-    sums = clusters((z - 0.005, z + 0.005)).sums(halos, VALUES)
-    matrix = covariance(lensing(edges, sources={"z": 1.0}), noise, VALUES, sums, distances_of(TRUE))
+    rare = (20, 20.1)  # so that their clustering adds nothing
+    sums = clusters((z - 0.005, z + 0.005), rare).sums(halos, VALUES)
+    model = lensing(edges, richness_edges=rare, sources={"z": 1.0})
+    matrix = covariance(model, noise, VALUES, sums, distances_of(TRUE))
     arcmin2 = np.pi * np.diff((edges / TRUE.kpc_proper_per_arcmin(z).value * 1e3) ** 2)
     pairs = np.outer(sums.counts, 1e-3 * arcmin2).ravel()
     expected = (0.3 / inverse_critical(TRUE, z, 1.0)) ** 2 / pairs

@@ -46,20 +46,21 @@ class Fields:
     signal: Array  #: (fields, fields, multipoles)
     shot: Array
     area: Array  #: steradians
+    reach: Array  #: the two redshifts between which the matter in the convergences lies
 
     def covariance(self, one: Pairs, other: Pairs) -> Array:
         """(one's pairs x annuli, other's), but for the term of shot noise alone."""
         shot = np.diag(self.shot)[:, :, None]
         total = self.signal + shot
-        a, b, c, d = one.first[:, None], one.second[:, None], other.first, other.second
-        kernel = np.einsum(
-            "nl,il,jl->nij", _from_nodes(), one.windows, other.windows, optimize=True
-        ).reshape(len(_NODES), -1)
-        spectra = total[a, c] * total[b, d] + total[a, d] * total[b, c]
-        spectra -= shot[a, c] * shot[b, d] + shot[a, d] * shot[b, c]
-        spectra /= np.sqrt(np.outer(self.shared_area(one), self.shared_area(other)))[:, :, None]
-        blocks = (spectra @ kernel).reshape(len(a), len(c), len(one.windows), -1)
-        return blocks.swapaxes(1, 2).reshape(len(a) * len(one.windows), -1)
+        c, d, weights = other.first, other.second, _from_nodes()
+        kernel = (weights[:, None] * one.windows) @ other.windows.T
+        rows = []
+        for a, b in zip(one.first, one.second, strict=True):
+            spectra = total[a, c] * total[b, d] + total[a, d] * total[b, c]
+            spectra -= shot[a, c] * shot[b, d] + shot[a, d] * shot[b, c]
+            rows.append(np.tensordot(spectra, kernel, 1).swapaxes(0, 1))
+        areas = np.sqrt(np.outer(self.shared_area(one), self.shared_area(other)))
+        return (rows / areas[:, None, :, None]).reshape(len(rows) * len(one.windows), -1)
 
     def shared_area(self, pairs: Pairs) -> Array:
         return np.minimum(self.area[pairs.first], self.area[pairs.second])
@@ -110,7 +111,7 @@ def fields(
     area[: sums.counts.size] = np.repeat(covered, survey.shape[1])
     densities = [*(sums.counts / covered[:, None]).ravel(), *_per_steradian(galaxies)]
     shot[: len(densities)] = 1 / np.maximum(densities, TINY**0.25)
-    return Fields(signal, shot, area)
+    return Fields(signal, shot, area, redshift(breaks[[0, -1]]))
 
 
 def _per_steradian(galaxies: Sequence[GalaxySample]) -> list[float]:

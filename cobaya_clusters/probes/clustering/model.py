@@ -8,7 +8,7 @@ import numpy as np
 from ...aliases import Array, Values
 from ...errors import UnphysicalError
 from ...survey.sums import BinSums
-from ..selection_bias import Clusters, SelectionBias, typical_richness
+from ..selection_bias import SelectionBias, bin_centres
 from .angles import Annuli
 from .shells import Correlator, Shell, depth
 from .tracers import Edges, Tracers
@@ -49,12 +49,6 @@ class Correlations:
         """Over each annulus' area."""
         return 2 / 3 * (self.outer**3 - self.inner**3) / (self.outer**2 - self.inner**2)
 
-    @cached_property
-    def _typical(self) -> Clusters:
-        richness = typical_richness(self.tracers.clusters.survey.richness_edges)[:, None]
-        bins = np.arange(len(richness))[:, None]
-        return Clusters(bins, richness, self.tracers.middles[:, None, None])
-
     def selection(
         self, bias: SelectionBias | None, values: Values, angles: Array | None = None
     ) -> Array:
@@ -62,8 +56,9 @@ class Correlations:
         angles = self.mean_angles if angles is None else angles
         factor = np.ones((*self.tracers.clusters.survey.shape, len(angles)))
         if bias is not None:
-            distance = values["cosmology"].transverse_distance(self._typical.z) * values["h"]
-            factor *= bias.factor(values, distance * (angles * RADIANS_PER_ARCMIN), self._typical)
+            clusters = bin_centres(self.tracers.clusters.survey)
+            distance = values["cosmology"].transverse_distance(clusters.z) * values["h"]
+            factor *= bias.factor(values, distance * (angles * RADIANS_PER_ARCMIN), clusters)
             if not factor.min() >= 0:
                 raise UnphysicalError("The selection bias is negative.")
         return factor

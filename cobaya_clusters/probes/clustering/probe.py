@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -14,14 +14,16 @@ from ...cosmology.distances import Distances
 from ...errors import InputError
 from ...options import build, is_off, numbers, unknown
 from ...parts import cosmological_of, parameters_of
-from ...survey.sample_variance import background_modes, mode_response
 from ...survey.sums import BinSums
 from ...survey.survey import Survey
 from ..base import Probe
+from ..environment import MATTER_RESPONSE, background_density, cluster_response
 from ..harmonics import density_window
 from ..layout import Axis, Layout
+from ..lensing.noise import convergences
+from ..lensing.probe import Lensing
 from ..reading import Measured
-from ..selection_bias import SelectionBias, build_selection_bias
+from ..selection_bias import SelectionBias, bin_centres, build_selection_bias
 from .angles import chord, pair_density
 from .covariance import Fields, Pairs, fields
 from .galaxies import GalaxySample
@@ -32,6 +34,13 @@ _SMALLEST_ANGLE, _LARGEST_ANGLE = 0.05, 10800.0  # arcminutes
 _MOST_SAMPLES = 20
 _CUTS = ("min_angle", "max_angle", "min_radius_h", "max_radius_h")
 _CUT_OMEGA_M = 0.3  # of the flat cosmology that turns a cut in radius into one in angle
+
+
+class Structure(NamedTuple):
+    """What all the terms of the covariance at one point are made of."""
+
+    fields: Fields
+    profiles: Sequence[Pairs]  #: each redshift bin's lensing, if its errors are modelled too
 
 
 @dataclass(eq=False, kw_only=True)
@@ -59,9 +68,9 @@ class _Correlation(Probe, ABC):
     def _fields(self) -> tuple[Array, Array]:
         """The numbers in `Fields` of the two tracers in each bin; they broadcast to the bins."""
 
-    @abstractmethod
     def _redshifts(self) -> Array:
         """Where an angle is turned into a radius, for each entry of the first axis."""
+        return bin_centres(self.clusters.survey).z.ravel()
 
     @property
     def label(self) -> str:
@@ -145,11 +154,8 @@ class _Correlation(Probe, ABC):
         windows = density_window(chord(self.model.annuli.inner), chord(self.model.annuli.outer))
         return Pairs(first, second, windows / np.sqrt(self._coverage)[:, None])
 
-    def _spectra(self, sums: BinSums, values: Values, sources: Any = None) -> Fields:
-        return fields(self.main.model, sums, values, self.main.selection_bias, sources)
-
     def noise(self, sums: BinSums, values: Values) -> Array | None:
-        spectra, pairs = self._spectra(sums, values), self._pairs
+        spectra, pairs = self.main.structure(sums, values).fields, self._pairs
         if not (spectra.shot[pairs.first] * spectra.shot[pairs.second]).all():
             return None
         # Poisson noise in the number of pairs.
@@ -167,10 +173,15 @@ class _Correlation(Probe, ABC):
         return 1 + np.maximum(self.mean(sums, values).ravel(), 0)
 
     def cross(self, other: Probe, sums: BinSums, values: Values) -> Array | None:
+        if not isinstance(other, _Correlation | Lensing):
+            return None
+        (spectra, profiles), excess = self.main.structure(sums, values), self._excess(sums, values)
         if isinstance(other, _Correlation):
-            blocks = self._spectra(sums, values).covariance(self._pairs, other._pairs)
-            return blocks * np.outer(self._excess(sums, values), other._excess(sums, values))
-        return None
+            covariance = spectra.covariance(self._pairs, other._pairs)
+            return covariance * np.outer(excess, other._excess(sums, values))
+        if not (profiles and other is self.beside["lensing"]):
+            return None
+        return np.hstack([spectra.covariance(self._pairs, x) for x in profiles]) * excess[:, None]
 
     @property
     def _bin_numbers(self) -> Array:
@@ -193,6 +204,7 @@ class Clustering(_Correlation):
     cluster_galaxy: Any = True
     galaxy_galaxy: Any = True
     selection_bias: SelectionBias | None = field(init=False, default=None)
+    _last: tuple[BinSums, Values, Structure] | None = field(init=False, default=None, repr=False)
 
     default_sacc_type = "cluster_density_xi"
 
@@ -273,9 +285,6 @@ class Clustering(_Correlation):
     def _fields(self) -> tuple[Array, Array]:
         return self._bin_numbers[:, self._triangle[0]], self._bin_numbers[:, self._triangle[1]]
 
-    def _redshifts(self) -> Array:
-        return self.tracers.middles
-
     def mean(self, sums: BinSums, values: Values) -> Array:
         first, second = self._triangle
         w = self.model.of_clusters(sums, values)[:, first, second]
@@ -284,15 +293,28 @@ class Clustering(_Correlation):
         factor = self.model.selection(self.selection_bias, values)
         return w * factor[:, first] * factor[:, second]
 
+    def structure(self, sums: BinSums, values: Values) -> Structure:
+        """It is kept for the last point, since each block of the covariance asks for it."""
+        if self._last is None or self._last[0] is not sums or self._last[1] != values:
+            lensing, sources, profiles = self.beside.get("lensing"), None, []
+            if isinstance(lensing, Lensing) and lensing.has_noise and not lensing.has_errors:
+                sources, windows = convergences(lensing.models, sums)
+                for i, lenses in enumerate(self._bin_numbers):
+                    profiles.append(
+                        Pairs(lenses, np.full_like(lenses, i - len(windows)), windows[i])
+                    )
+            spectra = fields(self.model, sums, values, self.selection_bias, sources)
+            self._last = sums, dict(values), Structure(spectra, profiles)
+        return self._last[2]
+
+    def lensing_covariance(self, sums: BinSums, values: Values) -> tuple[Array, Array]:
+        spectra, profiles = self.structure(sums, values)
+        covariance = np.block([[spectra.covariance(a, b) for b in profiles] for a in profiles])
+        return (covariance + covariance.T) / 2, spectra.reach
+
     def response(self, sums: BinSums, values: Values) -> Array:
-        """In a denser survey structure has grown more, and the clusters are less rare."""
-        bias = np.maximum(sums.mean_bias(), 0.1)
-        per_cluster = mode_response(sums, background_modes(sums)).reshape(*bias.shape, -1)
-        density = per_cluster / (sums.counts * bias)[:, :, None]
-        # dln xi / d delta = 68/21 + (dln xi / dln r) / 3 for matter (Sherwin & Zaldarriaga 2012).
-        # Each cluster adds b2 / b1 (Lazeyras et al. 2016, Eq. 5.2), and -b1 by the mean density.
-        second_order = np.polyval([0.008, 0.929, -2.143, 0.412], bias)
-        each = density * ((68 / 21 - 1.8 / 3) / 2 + second_order / bias - bias)[:, :, None]
+        own = MATTER_RESPONSE / 2 + cluster_response(sums.mean_bias())
+        each = background_density(sums) * own[:, :, None]
         change = each[:, self._triangle[0]] + each[:, self._triangle[1]]
         response = self.mean(sums, values)[..., None] * change[:, :, None]
         return response.reshape(-1, response.shape[-1])
@@ -309,9 +331,6 @@ class ClusterGalaxy(_Correlation):
 
     def _fields(self) -> tuple[Array, Array]:
         return self._bin_numbers[:, :, None], self._sample_numbers
-
-    def _redshifts(self) -> Array:
-        return self.main.tracers.middles
 
     def mean(self, sums: BinSums, values: Values) -> Array:
         factor = self.model.selection(self.main.selection_bias, values)

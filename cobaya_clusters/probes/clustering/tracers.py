@@ -60,11 +60,6 @@ class Tracers:
         return np.array(self.clusters.survey.z_edges)
 
     @cached_property
-    def middles(self) -> Array:
-        """Of the redshift bins."""
-        return (self._z_edges[1:] + self._z_edges[:-1]) / 2
-
-    @cached_property
     def magnified(self) -> bool:
         return bool(self.magnification.any()) or any(each.magnification for each in self.galaxies)
 

@@ -4,10 +4,12 @@ It is the sum of shape noise, structure along the line of sight, the clustering 
 three in the Gaussian approximation), and the spread of halo masses within a bin.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 import numpy as np
-from scipy.special import j0, j1
+from scipy.linalg import block_diag
 
 from ...aliases import Array, Values
 from ...cosmology.distances import Distances
@@ -15,12 +17,10 @@ from ...cosmology.linear import LinearCosmology
 from ...errors import InputError
 from ...halos.correlation import WAVENUMBERS
 from ...survey.sums import TINY, BinSums
-from .geometry import Sources, ratio
+from ..harmonics import ARCMIN2_PER_STERADIAN, MEASURE, MULTIPOLES, shear_window
+from ..selection_bias import bin_centres
+from .geometry import Sources, ratio, unit_length
 from .stacking import PC2_PER_MPC2, StackedLensing
-
-_ARCMIN2_PER_STERADIAN = (10800 / np.pi) ** 2
-_MULTIPOLES = np.geomspace(1, 3e5, 3000)
-_MEASURE = _MULTIPOLES**2 * np.log(_MULTIPOLES[1] / _MULTIPOLES[0]) / (2 * np.pi)
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,18 @@ class Noise:
 
     @property
     def power(self) -> float:
-        return self.shape_noise**2 / (self.density_arcmin2 * _ARCMIN2_PER_STERADIAN)
+        return self.shape_noise**2 / (self.density_arcmin2 * ARCMIN2_PER_STERADIAN)
+
+
+@runtime_checkable
+class SharedStructure(Protocol):
+    """A probe that sees some of the same structure, and gives that part of this covariance too.
+
+    With both from one set of spectra, the joint covariance is positive definite.
+    """
+
+    def lensing_covariance(self, sums: BinSums, values: Values) -> tuple[Array, Array]:
+        """The covariance of all profiles that is due to the matter between two redshifts; those."""
 
 
 def covariance(
@@ -43,10 +54,12 @@ def covariance(
     distances: Distances,
     used: Array | bool = True,
     distortion: Array | float = 1.0,
+    left_out: Array | None = None,
 ) -> Array:
     """The covariance of each redshift bin's flattened signal; the bins are taken as independent.
 
-    Only the bins that are `used` must have clusters. `distortion` multiplies the signal.
+    Only the bins that are `used` must have clusters. `distortion` multiplies the signal. The matter
+    between the two redshifts `left_out`, which enclose the clusters, lenses nothing here.
     """
     assert model.sources is not None
     cosmology, survey = sums.halos.cosmology, sums.grid.survey
@@ -85,18 +98,18 @@ def covariance(
     factor = distortion * np.ones_like(shape_noise)
     scatter = scatter.reshape(*factor.shape, annuli) * factor[..., None] * factor[..., None, :]
 
-    line_of_sight, bias = _LineOfSight(cosmology, distances, model.sources), sums.mean_bias()
+    line_of_sight = _LineOfSight(cosmology, distances, model.sources, left_out)
+    bias = sums.mean_bias()[..., None] * _selection_bias(model, values, sums)
     result = np.empty((survey.shape[0], *[factor[0].size] * 2))
-    for i, weight in enumerate(survey.merge_slices(sums.radial_response()) * pairs.weight):
-        weight = (weight + TINY) / (weight + TINY).sum()
-        unit_angle = weight @ np.sqrt(pairs.solid_angle)
-        window = _annulus_window(model.inner * unit_angle, model.outer * unit_angle)
-        convergence = line_of_sight.spectrum(weight @ pairs.source_weight)
-        structure = (window * (_MEASURE * convergence)) @ window.T
-        clustering = _lens_spectrum(cosmology, sums.grid.z, weight) * (convergence + weight @ white)
+    for i, (weight, window, source_weight) in enumerate(_stacked_shears(model, sums, distances)):
+        convergence = line_of_sight.spectrum(source_weight)
+        structure = (window * (MEASURE * convergence)) @ window.T
+        density, depth = _lens_spectrum(cosmology, sums.grid.z, weight)
+        lensed = density * depth * line_of_sight.efficiency(weight @ sums.grid.z, source_weight)
+        clustering = density * (convergence + weight @ white) + lensed**2 * (left_out is None)
         area = max(weight @ survey.solid_angle(sums.grid.z), TINY**0.5)
-        clustered = (window * (_MEASURE * clustering / area)) @ window.T
-        block = np.einsum("a,b,rs->arbs", bias[i], bias[i], clustered)
+        clustered = (window * (MEASURE * clustering / area)) @ window.T
+        block = np.einsum("ar,bs,rs->arbs", bias[i], bias[i], clustered)
         block[own, :, own] += scatter[i] + per_cluster[i, :, None] * structure
         block[own, :, own] += shape_noise[i, :, None] * np.eye(annuli)
         block = block.reshape(result.shape[1:])
@@ -104,26 +117,64 @@ def covariance(
     return result
 
 
-def _annulus_window(inner: Array, outer: Array) -> Array:
-    """J2(l theta) averaged over each annulus, (annuli, multipoles)."""
-    low, high = np.outer(inner, _MULTIPOLES), np.outer(outer, _MULTIPOLES)
-    integral = 2 * (j0(low) - j0(high)) + low * j1(low) - high * j1(high)
-    # For small arguments the terms above cancel to below their rounding.
-    return np.where(high < 0.01, (low**2 + high**2) / 16, 2 * integral / (high**2 - low**2))
+def _stacked_shears(
+    model: StackedLensing, sums: BinSums, distances: Distances
+) -> Iterator[tuple[Array, Array, Array]]:
+    """For each redshift bin, the weights of its profile on lenses, multipoles and sources.
+
+    Their shapes are (grid.z,), (annuli, multipoles) and (slices,).
+    """
+    pairs = model.pairs(sums.grid, model.assumed or distances)
+    for weight in sums.grid.survey.merge_slices(sums.radial_response()) * pairs.weight:
+        weight = (weight + TINY) / (weight + TINY).sum()
+        unit_angle = weight @ np.sqrt(pairs.solid_angle)
+        window = shear_window(model.inner * unit_angle, model.outer * unit_angle)
+        yield weight, window, weight @ pairs.source_weight
 
 
-def _lens_spectrum(cosmology: LinearCosmology, redshifts: Array, weight: Array) -> Array:
-    """Limber's angular spectrum of unbiased lenses, in the shell that matches their spread."""
+def convergences(
+    models: Sequence[StackedLensing], sums: BinSums
+) -> tuple[tuple[Array, Array], Sequence[Array]]:
+    """What each redshift bin's clusters are correlated with, by one model or by one for each.
+
+    It is the sources' redshifts with each bin's weights on them, and each bin's window.
+    """
+    stacked = [[*_stacked_shears(each, sums, sums.halos.cosmology.distances)] for each in models]
+    own = (stacked[i % len(models)][i] for i in range(len(stacked[0])))
+    _, windows, weights = zip(*own, strict=True)
+    z = np.concatenate([model.sources.z for model in models if model.sources])
+    return (z, np.array(weights) if len(models) == 1 else block_diag(*weights)), windows
+
+
+def _selection_bias(model: StackedLensing, values: Values, sums: BinSums) -> Array:
+    """B at the middle of each bin and annulus, broadcasting to (z bins, richness bins, annuli)."""
+    if model.selection_bias is None:
+        return np.ones(len(model.inner))
+    clusters, h = bin_centres(sums.grid.survey), sums.halos.cosmology.h
+    unit = unit_length(model.units, clusters.z, h) * (1 + clusters.z) * h
+    return model.selection_bias.factor(values, unit * (model.inner + model.outer) / 2, clusters)
+
+
+def _lens_spectrum(
+    cosmology: LinearCosmology, redshifts: Array, weight: Array
+) -> tuple[Array, float]:
+    """Limber's spectrum of unbiased lenses in the shell that matches their spread; its depth."""
     z, radial = weight @ redshifts, cosmology.comoving_distance(redshifts)
     depth = np.sqrt(12 * weight @ (radial - weight @ radial) ** 2)
     distance = cosmology.transverse_distance(z)
-    return cosmology.power(_MULTIPOLES / distance, z)[0] / (distance**2 * depth)
+    return cosmology.nonlinear_power(MULTIPOLES / distance, z)[0] / (distance**2 * depth), depth
 
 
 class _LineOfSight:
     """The matter between us and the sources, in shells."""
 
-    def __init__(self, cosmology: LinearCosmology, distances: Distances, sources: Sources) -> None:
+    def __init__(
+        self,
+        cosmology: LinearCosmology,
+        distances: Distances,
+        sources: Sources,
+        left_out: Array | None,
+    ) -> None:
         edges = np.linspace(0, np.sqrt(sources.edges[-1]), 41) ** 2
         z = (edges[1:] + edges[:-1]) / 2
         # Past the Boltzmann code's last redshift, growth follows Omega_m(z)^0.23 / (1 + z).
@@ -140,13 +191,20 @@ class _LineOfSight:
         ] / WAVENUMBERS**3
         distance = distances.angular(z) * (1 + z)
         limber = [
-            np.interp(_MULTIPOLES / d, WAVENUMBERS, row, right=0) / d**2
+            np.interp(MULTIPOLES / d, WAVENUMBERS, row, right=0) / d**2
             for d, row in zip(distance, power, strict=True)
         ]
-        self._power = np.diff(distances.radial(edges))[:, None] * np.array(limber)
+        depths = np.diff(distances.radial(edges))
+        if left_out is not None:
+            depths -= np.diff(distances.radial(np.clip(edges, *left_out)))
+        self._power = depths[:, None] * np.array(limber)
         density = cosmology.rho_cb * (1 + z[:, None]) ** 2 / PC2_PER_MPC2
-        self._kernel = density * distances.inverse_critical(z, sources.z)
+        self._z, self._kernel = z, density * distances.inverse_critical(z, sources.z)
 
     def spectrum(self, source_weight: Array) -> Array:
         """The angular spectrum of the convergence, summed over slices with these weights."""
         return (self._kernel @ source_weight) ** 2 @ self._power
+
+    def efficiency(self, z: Array, source_weight: Array) -> float:
+        """That convergence per unit density contrast and comoving Mpc at one redshift."""
+        return float(np.interp(z, self._z, self._kernel @ source_weight))

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ...aliases import Array, Values
 from ...errors import InputError, UnphysicalError
@@ -17,15 +18,21 @@ from ...options import build, build_model, is_off, numbers, unknown
 from ...parts import cosmological_of, parameters_of
 from ...survey.sums import BinSums
 from ..base import Probe
+from ..environment import MATTER_RESPONSE, background_density, cluster_response
 from ..layout import Axis, Layout
 from ..reading import Measured, per_point
+from ..selection_bias import build_selection_bias, typical_richness
 from . import noise
 from .geometry import UNITS
 from .sources import AssumedCosmology, SourceSettings
 from .stacking import StackedLensing
-from .systematics import MISCENTRINGS, SELECTION_BIASES
+from .systematics import MISCENTRINGS
 
-_SACC_TYPES = {"delta_sigma": "cluster_delta_sigma", "reduced_shear": "cluster_shear"}
+_SACC_TYPES = {
+    "delta_sigma": "cluster_delta_sigma",
+    "reduced_shear": "cluster_shear",
+    "reduced_delta_sigma": "cluster_delta_sigma",
+}
 _SMALLEST_RADIUS, _LARGEST_RADIUS, _WEAK_LENSING_RADIUS = 1e-3, 200.0, 0.15
 _LARGEST_SHIFT = 0.5
 #: The settings that declare one parameter, or one for each redshift bin, with its label.
@@ -92,6 +99,13 @@ class Lensing(Probe):
             if options["z_edges"] is None:
                 raise InputError("`per_z_bin` declares a parameter for each bin: give `z_edges`.")
             self._z_bins = numbers("z_edges", options["z_edges"]).size - 1
+        if not is_off(options["selection_bias"]):
+            if not is_off(self.selection_bias):
+                raise InputError(
+                    "`selection_bias` is given twice. Keep the likelihood's, which clustering "
+                    "shares, or the one under `lensing`."
+                )
+            self.selection_bias = options["selection_bias"]
         return {name: self}
 
     @cached_property
@@ -99,17 +113,13 @@ class Lensing(Probe):
         optional: dict[str, Any] = {
             "two_halo": TWO_HALO_TERMS,
             "miscentring": MISCENTRINGS,
-            "selection_bias": SELECTION_BIASES,
         }
         chosen = {key: models for key, models in optional.items() if not is_off(getattr(self, key))}
-        return {
-            key: build_model(f"lensing: {key}", getattr(self, key), models)
-            for key, models in {
-                "profile": PROFILES,
-                "concentration": CONCENTRATIONS,
-                **chosen,
-            }.items()
+        chosen = {"profile": PROFILES, "concentration": CONCENTRATIONS, **chosen}
+        parts = {
+            key: build_model(f"lensing: {key}", getattr(self, key), x) for key, x in chosen.items()
         }
+        return parts | {"selection_bias": build_selection_bias(self.selection_bias)}
 
     @cached_property
     def _nuisances(self) -> dict[str, dict[str, str]]:
@@ -136,7 +146,8 @@ class Lensing(Probe):
         return [build("lensing: sources", x, SourceSettings) for x in listed if not is_off(x)]
 
     @property
-    def _has_noise(self) -> bool:
+    def has_noise(self) -> bool:
+        """Whether its errors can be modelled."""
         has_area = np.less(*self.layout.axes[-1].bounds()).all()
         return bool(has_area and self._samples and all(each.noise for each in self._samples))
 
@@ -148,7 +159,7 @@ class Lensing(Probe):
             "distances_to": far
             and max(far, self.clusters.z_max) + _LARGEST_SHIFT * bool(self.source_shift),
             "nonlinear": bool(two_halo and two_halo.nonlinear)
-            or (self._has_noise and not self.has_errors),
+            or (self.has_noise and not self.has_errors),
         }
 
     @property
@@ -194,6 +205,8 @@ class Lensing(Probe):
 
     def prepare(self, measured: Measured) -> None:
         z_bins = self.layout.shape[0]
+        if (bias := self._parts["selection_bias"]) is not None:
+            bias.check_bins(self.layout.shape[1])
         if isinstance(self.sources, list | tuple) and len(self._samples) != z_bins:
             raise InputError(
                 f"`lensing: sources` must be one mapping, or a list of {z_bins}: one for each "
@@ -226,7 +239,7 @@ class Lensing(Probe):
         if not is_off(self.assumed_cosmology):
             frame = build("lensing: assumed_cosmology", self.assumed_cosmology, AssumedCosmology)
             assumed = frame.distances(self.units)
-        reduced_shear = self.quantity == "reduced_shear"
+        reduced_shear = self.quantity != "delta_sigma"
         if not sources and (
             assumed or reduced_shear or self.weighting == "pairs" or self.source_shift
         ):
@@ -244,6 +257,7 @@ class Lensing(Probe):
             self.units,
             richness=self._mean_richness(),
             reduced_shear=reduced_shear,
+            dimensionless=self.quantity == "reduced_shear",
             sources=sources,
             assumed=assumed,
             weight_by_pairs=sources is not None and self.weighting != "clusters",
@@ -255,9 +269,7 @@ class Lensing(Probe):
     def _mean_richness(self) -> Array:
         low, high = self.layout.axes[1].bounds()
         if self.mean_richness is None:
-            # The mean of dN/dlambda = lambda^-4, which optical catalogues follow roughly.
-            low = np.maximum(low, np.minimum(high / 2, 1))
-            return 1.5 * low * (1 - (low / high) ** 2) / (1 - (low / high) ** 3)
+            return typical_richness(self.clusters.survey.richness_edges)
         mean = numbers("lensing: mean_richness", self.mean_richness)
         if mean.shape != low.shape or not ((low <= mean) & (mean < high)).all():
             raise InputError(
@@ -296,16 +308,40 @@ class Lensing(Probe):
         calibration = factors[0] if len(factors) == 1 else np.array(factors)[:, None, None]
         return calibration if self._boost is None else calibration / self._boost
 
+    def _z_ratios(self, values: Values) -> list[float]:
+        """Measured over true redshift, for all bins or for each: radii follow the measured one."""
+        if self.clusters.photoz is None or self.models[0].assumed is None:
+            return [1.0]
+        slope, intercept = self.clusters.photoz.line(values)
+        if intercept == 0:
+            return [slope]
+        middles = np.mean(self.layout.axes[0].bounds(), axis=0)
+        return (slope / np.maximum(1 - intercept / middles, 0.1)).tolist()
+
     def mean(self, sums: BinSums, values: Values) -> Array:
+        return self._profiles(self.models, sums, values)
+
+    def _profiles(
+        self,
+        models: Sequence[StackedLensing],
+        sums: BinSums,
+        values: Values,
+        weight: Array | None = None,
+    ) -> Array:
+        """The mean profiles; with a `weight` for each halo, (z, mass), weighted by that too."""
         shifts = [values[name] for name in self._nuisances["source_shift"]] or [0.0]
         if max(map(abs, shifts)) > _LARGEST_SHIFT:
             raise UnphysicalError(f"The sources can shift by {_LARGEST_SHIFT} at most.")
         distances = sums.halos.cosmology.distances if self._samples else None
         signals: list[Array] = []
-        for index in range(max(len(self.models), len(shifts))):
-            model = self.models[index % len(self.models)]
-            lenses = model.lenses(sums, distances, shifts[index % len(shifts)])
-            if not signals or model.reduced_shear:  # DeltaSigma's stacks suit any sources
+        ratios = self._z_ratios(values)
+        for i in range(max(len(models), len(shifts), len(ratios))):
+            model = models[i % len(models)]
+            lenses = model.lenses(sums, distances, shifts[i % len(shifts)], ratios[i % len(ratios)])
+            if weight is not None:
+                lenses = lenses._replace(number=lenses.number * weight)
+            # DeltaSigma's stacks suit any sources.
+            if not signals or model.reduced_shear or len(ratios) > 1:
                 stacks = model.stacks(values, lenses)
             signals.append(model.signal(sums, lenses, stacks))
         signal = _own_bins(signals) * self._distortion(values)
@@ -313,18 +349,38 @@ class Lensing(Probe):
             raise UnphysicalError("The lensing signal is not finite.")
         return signal
 
+    @property
+    def _clustering(self) -> noise.SharedStructure | None:
+        found = self.beside.get("clustering")
+        return found if isinstance(found, noise.SharedStructure) else None
+
     def noise(self, sums: BinSums, values: Values) -> Array | None:
-        if not self._has_noise:
+        if not self.has_noise:
             return None
+        shared = self._clustering.lensing_covariance(sums, values) if self._clustering else None
         point, blocks = (values, sums, sums.halos.cosmology.distances), []
         for index, (model, sample) in enumerate(zip(self.models, self._samples, strict=True)):
             own = np.arange(self.layout.shape[0])[:, None] % len(self.models) == index
             used = (self.layout.used.any(-1) & own).ravel()
             assert sample.noise is not None
-            blocks.append(
-                noise.covariance(model, sample.noise, *point, used, self._distortion(values))
-            )
-        return _own_bins(blocks)
+            settings = used, self._distortion(values), shared[1] if shared else None
+            blocks.append(noise.covariance(model, sample.noise, *point, *settings))
+        return shared[0] + block_diag(*_own_bins(blocks)) if shared else _own_bins(blocks)
+
+    def response(self, sums: BinSums, values: Values) -> Array | None:
+        """A denser survey has heavier clusters in each bin, and more matter around them.
+
+        That correlates a profile with the counts by a percent or so. It is kept only in the joint
+        covariance with clustering; without, each redshift bin remains a block of its own.
+        """
+        if not (self._clustering and self.has_noise):
+            return None
+        mean, bias = self.mean(sums, values), sums.mean_bias()[..., None]
+        heavier = self._profiles(self.models, sums, values, sums.table.bias[:, sums.masses]) - mean
+        alone = self._profiles([replace(x, two_halo=None) for x in self.models], sums, values)
+        change = bias * heavier + (mean - alone) * (MATTER_RESPONSE + cluster_response(bias))
+        response = change[..., None] * background_density(sums)[:, :, None]
+        return response.reshape(mean.size, -1)
 
 
 def _own_bins(results: Sequence[Array]) -> Array:

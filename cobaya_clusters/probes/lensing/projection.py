@@ -6,6 +6,8 @@ Both transforms are linear, so FFTLog runs once, on unit vectors, and a step onl
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -15,6 +17,19 @@ from ...aliases import Array
 
 # The e-folds of radius by which the density is continued at each end, against FFTLog's wrapping.
 _PADDING = 6.0
+_RING_STEP = 0.06  # in ln R
+
+
+class Rings(NamedTuple):
+    """Thin rings out to the last of a projection's points, for a factor B(R) on Sigma.
+
+    It turns DeltaSigma(R) into B DeltaSigma - (1 / R^2) Int_0^R R'^2 mean Sigma(< R') dB.
+    """
+
+    edges: Array
+    points: Array  #: the index in `edges` of each of the projection's points
+    to_mass: Array  #: (k, rings): transform -> R^2 times the mean Sigma inside a ring's middle
+    inside: Array  #: (rings, points): 1 / R^2 for the rings inside each point
 
 
 @dataclass(frozen=True)
@@ -46,12 +61,29 @@ class Projection:
         to_fourier = fft.fht(continued * r**1.5, step, mu=0.5, bias=-0.5) * (2 * np.pi / k) ** 1.5
 
         points, to_annuli = _annulus_rule(inner, outer)
-        to_points = make_interp_spline(np.log(r), np.eye(len(r)), k=5)(np.log(points)).T
-        to_surface, to_excess = (
-            fft.fht(np.diag(k), step, mu=order) @ to_points / (2 * np.pi * points)
-            for order in (0, 2)
-        )
-        return cls(r[pad:-pad], k, to_fourier, to_surface, to_excess, points, to_annuli)
+        return cls(r[pad:-pad], k, to_fourier, *_to_circles(k, points), points, to_annuli)
+
+    @cached_property
+    def rings(self) -> Rings:
+        first, last = self.points.min(), self.points.max()
+        steps = math.ceil(math.log(last / first) / _RING_STEP)
+        # The mass inside falls as the square of the radius, so the rings may widen.
+        core = first * np.exp(-_RING_STEP * np.cumsum(1.25 ** np.arange(12)))
+        edges = np.unique(np.r_[core, np.geomspace(first, last, steps + 1), self.points])
+        middles = np.sqrt(edges[1:] * edges[:-1])
+        to_mass = np.add(*_to_circles(self.wavenumber, middles)) * middles**2
+        inside = (middles[:, None] < self.points) / self.points**2
+        return Rings(edges, np.searchsorted(edges, self.points), to_mass, inside)
+
+
+def _to_circles(k: Array, radii: Array) -> tuple[Array, Array]:
+    """The matrices from a transform at `k` to Sigma and to DeltaSigma at these radii."""
+    to_radii = make_interp_spline(-np.log(k[::-1]), np.eye(len(k)), k=5)(np.log(radii)).T
+    surface, excess = (
+        fft.fht(np.diag(k), math.log(k[1] / k[0]), mu=order) @ to_radii / (2 * np.pi * radii)
+        for order in (0, 2)
+    )
+    return surface, excess
 
 
 def _annulus_rule(inner: Array, outer: Array) -> tuple[Array, Array]:

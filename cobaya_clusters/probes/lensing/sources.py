@@ -9,9 +9,9 @@ from scipy.special import gammainc
 
 from ...aliases import Array
 from ...cosmology.distances import Distances
-from ...data.tables import read_table
+from ...data.redshifts import read_distribution
 from ...errors import InputError
-from ...options import number, numbers
+from ...options import number
 from .geometry import MAX_SOURCE_Z, Sources
 from .noise import Noise
 
@@ -82,19 +82,7 @@ class SourceSettings:
         return x * mean / math.gamma(8 / 3), gammainc(2, x**1.5)
 
     def _histogram(self) -> tuple[Array, Array]:
-        place = "`lensing: sources`"
-        if self.file is None:
-            z, n = numbers("lensing: sources: z", self.z), numbers("lensing: sources: n", self.n)
-        else:
-            table = read_table(self.file, "lensing: sources: file")
-            z, n = map(table.numbers, table.locate(("z", "redshift", "z_mid"), ("n", "nz", "dndz")))
-            place = str(table.path)
-        if z.ndim != 1 or z.shape != n.shape or len(z) < 2:
-            raise InputError(f"{place}: z and n must be equally long, with two entries or more.")
-        if not (z[0] >= 0 and z[-1] <= MAX_SOURCE_Z and (np.diff(z) > 0).all()):
-            raise InputError(f"{place}: z must rise, between 0 and {MAX_SOURCE_Z:g}.")
-        if not (np.isfinite(n).all() and n.min() >= 0 and n.max() > 0):
-            raise InputError(f"{place}: n must be finite, never negative, and not all zero.")
+        z, n = read_distribution("lensing: sources", self.z, self.n, self.file, MAX_SOURCE_Z)
         middles = (z[1:] + z[:-1]) / 2
         edges = np.r_[max(2 * z[0] - middles[0], 0), middles, 2 * z[-1] - middles[-1]]
         filled = np.flatnonzero(n)

@@ -17,9 +17,10 @@ from ...halos.peaks import Peaks
 from ...halos.profiles import NFW, Profile, Spheres, TwoHalo
 from ...survey.grids import HaloTable, RedshiftGrid
 from ...survey.sums import BinSums
+from ..selection_bias import Clusters, SelectionBias
 from .geometry import Sources, ratio, two_planes, unit_density, unit_length
 from .projection import Projection
-from .systematics import BrokenPowerLaw, Miscentring
+from .systematics import Miscentring
 
 PC2_PER_MPC2 = 1e12
 # Lensing is no longer weak in the cores of the rarest halos; this keeps their pole out of the sum.
@@ -32,9 +33,10 @@ class Lenses(NamedTuple):
     table: HaloTable
     masses: slice
     number: Array  #: (richness, z, mass)
-    richness: Array  #: the mean, which sets the scale of miscentring, (richness,)
+    bins: Array  #: the richness bin of each row of `number`
     distances: Distances | None = None  #: the true ones, out to the sources if there are any
     source_shift: float = 0.0  #: the sources' true redshifts less their measured ones
+    z_ratio: float = 1.0  #: the clusters' measured redshifts over their true ones
 
 
 class _Tabulated(NamedTuple):
@@ -70,11 +72,12 @@ class StackedLensing:
     units: str
     concentration: Concentration
     richness: Array  #: the mean of each bin
-    reduced_shear: bool = False
+    reduced_shear: bool = False  #: whether the shear is divided by 1 - kappa
+    dimensionless: bool = False  #: whether it is left as a shear, and not turned into DeltaSigma
     profile: Profile = NFW()  # noqa: RUF009 (it is immutable)
     two_halo: TwoHalo | None = None
     miscentring: Miscentring | None = None
-    selection_bias: BrokenPowerLaw | None = None
+    selection_bias: SelectionBias | None = None
     sources: Sources | None = None
     assumed: Distances | None = None
     weight_by_pairs: bool = False
@@ -87,20 +90,24 @@ class StackedLensing:
         step = (0.4 if self.profile.gentle and not self.two_halo else 0.1) / self.accuracy
         return Projection.onto(self.inner, self.outer, step)
 
-    def lenses(self, sums: BinSums, distances: Distances | None, shift: float = 0.0) -> Lenses:
-        richness = self.richness
+    def lenses(
+        self, sums: BinSums, distances: Distances | None, shift: float = 0.0, z_ratio: float = 1.0
+    ) -> Lenses:
+        bins = np.arange(len(self.richness))
         if sums.cells is not None:
             edges = sums.grid.survey.richness_edges
-            richness = richness[np.searchsorted(edges[1:-1], sums.cells.edges[:-1], side="right")]
-        return Lenses(sums.table, sums.masses, sums.mass_weights(), richness, distances, shift)
+            bins = np.searchsorted(edges[1:-1], sums.cells.edges[:-1], side="right")
+        return Lenses(sums.table, sums.masses, sums.mass_weights(), bins, distances, shift, z_ratio)
 
     def signal(self, sums: BinSums, lenses: Lenses, stacks: Array) -> Array:
         """The measured profiles of these `stacks`, (z bins, richness bins, annuli)."""
         distances, h = lenses.distances, sums.halos.cosmology.h
-        response = self.response(sums.grid, h, distances, lenses.source_shift)
+        response = self.response(sums.grid, h, distances, lenses.source_shift, lenses.z_ratio)
         kernel, total = sums.kernel, sums.counts
         if self.sources is not None and distances is not None:
-            kernel = kernel * self.pairs(sums.grid, self.assumed or distances).weight
+            kernel = (
+                kernel * self.pairs(sums.grid, self.assumed or distances, lenses.z_ratio).weight
+            )
             total = sums.total_of_node_sums(lenses.number.sum(2)[None], kernel)[0]
         summed = sums.total_of_node_sums(stacks.transpose(2, 0, 1), kernel * response)
         return ratio(summed, total).transpose(1, 2, 0)
@@ -109,7 +116,7 @@ class StackedLensing:
         """`each_halo`, summed over mass: (richness, z, annuli)."""
         if self.reduced_shear:
             return (lenses.number[:, :, None] @ self.each_halo(values, lenses))[:, :, 0]
-        tabulated = self._tabulate(lenses.table.peaks, lenses.distances)
+        tabulated = self._tabulate(lenses.table.peaks, lenses.distances, lenses.z_ratio)
         density = lenses.number.transpose(1, 0, 2) @ self._density(values, lenses, tabulated)
         stacked = density.transpose(1, 0, 2)[:, :, None]
         return self._observe(values, stacked, lenses, tabulated)[:, :, 0]
@@ -119,7 +126,7 @@ class StackedLensing:
 
         The shape is (richness or 1, z, mass, annuli).
         """
-        tabulated = self._tabulate(lenses.table.peaks, lenses.distances)
+        tabulated = self._tabulate(lenses.table.peaks, lenses.distances, lenses.z_ratio)
         density = self._density(values, lenses, tabulated)
         return self._observe(values, density[None], lenses, tabulated)
 
@@ -142,23 +149,50 @@ class StackedLensing:
         """From (richness or 1, z, any, r) to (richness or 1, z, any, annuli)."""
         projection = self.projection
         transform = _times(density * tabulated.column, projection.to_fourier)
-        signal = self._project(transform, lenses)
-        if self.miscentring is not None:
-            fraction, scale_h = self.miscentring.offsets(values, lenses.richness)
+        bias = self._bias(values, lenses, tabulated)
+        if self.miscentring is None:
+            signal = self._project(transform, lenses, bias)
+        else:
+            fraction, scale_h = self.miscentring.offsets(values, self.richness[lenses.bins])
             scale = np.divide.outer(scale_h, tabulated.length_h)[:, :, None, None]
-            smoothed = transform * self.miscentring.smoothing(scale * projection.wavenumber)
-            signal = (1 - fraction) * signal + fraction * self._project(smoothed, lenses)
-        if self.selection_bias is not None:
-            comoving_h = tabulated.length_h[:, None] * (1 + lenses.table.peaks.z)
-            signal *= self.selection_bias.factor(values, comoving_h * projection.points)[:, None]
+            smoothing = self.miscentring.smoothing(scale * projection.wavenumber)
+            if self.reduced_shear:
+                signal = (1 - fraction) * self._project(transform, lenses, bias)
+                signal = signal + fraction * self._project(transform * smoothing, lenses, bias)
+            else:
+                mixed = transform * (1 - fraction + fraction * smoothing)
+                signal = self._project(mixed, lenses, bias)
+        if bias is not None and not self._biased_sigma:
+            signal = signal * bias
         return _times(signal, projection.to_annuli)
 
-    def _project(self, transform: Array, lenses: Lenses) -> Array:
+    @cached_property
+    def _biased_sigma(self) -> bool:
+        return self.selection_bias is not None and self.selection_bias.acts_on_sigma
+
+    def _bias(self, values: Values, lenses: Lenses, tabulated: _Tabulated) -> Array | None:
+        """The selection bias, (richness or 1, z, 1, radii): at the rings, or else the points."""
+        if self.selection_bias is None:
+            return None
+        radii = self.projection.rings.edges if self._biased_sigma else self.projection.points
+        bins, z = lenses.bins[:, None, None, None], lenses.table.peaks.z[:, None] * lenses.z_ratio
+        comoving_h = tabulated.length_h[:, None, None] * (1 + z) * radii
+        return self.selection_bias.factor(
+            values, comoving_h, Clusters(bins, self.richness[bins], z)
+        )
+
+    def _project(self, transform: Array, lenses: Lenses, bias: Array | None) -> Array:
         excess = _times(transform, self.projection.to_excess)
+        at_points: Array | float = 1.0
+        if bias is not None and self._biased_sigma:
+            rings = self.projection.rings
+            at_points = bias[..., rings.points]
+            enclosed = _times(transform, rings.to_mass) * (bias[..., 1:] - bias[..., :-1])
+            excess = excess * at_points - _times(enclosed, rings.inside)
         if not self.reduced_shear:
             return excess
-        planes = self._planes(lenses.table, lenses.distances, lenses.source_shift)
-        surface = _times(transform, self.projection.to_surface)
+        planes = self._planes(lenses.table.peaks, lenses.distances, lenses.source_shift)
+        surface = _times(transform, self.projection.to_surface) * at_points
         return excess * sum(
             share[:, None, None]
             / (1 - np.minimum(plane[:, None, None] * surface, _LARGEST_CONVERGENCE))
@@ -167,13 +201,14 @@ class StackedLensing:
 
     # The caches are keyed by the identity of immutable objects, which they keep alive.
     @lru_cache(maxsize=16)  # noqa: B019
-    def _tabulate(self, peaks: Peaks, distances: Distances | None) -> _Tabulated:
+    def _tabulate(self, peaks: Peaks, distances: Distances | None, z_ratio: float) -> _Tabulated:
         cosmology = peaks.cosmology
         z, h = peaks.z[:, 0], self.assumed.h if self.assumed else cosmology.h
-        length = unit_length(self.units, z, h)
+        length = unit_length(self.units, z * z_ratio, h)
         length_h = length * h
         if self.assumed and distances:  # what was measured is an angle
-            length = length * distances.angular(z) / self.assumed.angular(z)
+            near = np.maximum(z, 1e-5)
+            length = length * distances.angular(near) / self.assumed.angular(near * z_ratio)
         radius = np.outer(length, self.projection.radius)
         mean_density = cosmology.rho_m * (1 + peaks.z) ** 3
         return _Tabulated(
@@ -187,35 +222,43 @@ class StackedLensing:
         )
 
     @lru_cache(maxsize=16)  # noqa: B019
-    def _planes(self, table: HaloTable, distances: Distances, shift: float) -> tuple[Array, Array]:
+    def _planes(self, peaks: Peaks, distances: Distances, shift: float) -> tuple[Array, Array]:
         assert self.sources is not None
-        z = table.peaks.z[:, 0]
-        inverse_critical = distances.inverse_critical(z, self.sources.shifted(shift))
-        return two_planes(inverse_critical, self.sources.behind(z))
+        z = peaks.z[:, 0]
+        weight = self.sources.behind(z) * self._scale(z, self.assumed or distances)
+        return two_planes(distances.inverse_critical(z, self.sources.shifted(shift)), weight)
 
     @lru_cache(maxsize=64)  # noqa: B019
     def response(
-        self, grid: RedshiftGrid, true_h: float, distances: Distances | None, shift: float = 0.0
+        self,
+        grid: RedshiftGrid,
+        true_h: float,
+        distances: Distances | None,
+        shift: float = 0.0,
+        z_ratio: float = 1.0,
     ) -> Array:
         """The measured signal per true DeltaSigma in physical Msun/pc^2, at `grid.z`."""
         if self.sources is None or distances is None:
             return 1 / self._unit(grid.z, true_h)
         true = distances.inverse_critical(grid.z, self.sources.shifted(shift))
-        return np.vecdot(self.pairs(grid, self.assumed or distances).source_weight, true)
+        return np.vecdot(self.pairs(grid, self.assumed or distances, z_ratio).source_weight, true)
 
     @lru_cache(maxsize=64)  # noqa: B019
-    def pairs(self, grid: RedshiftGrid, frame: Distances) -> Pairs:
+    def pairs(self, grid: RedshiftGrid, frame: Distances, z_ratio: float = 1.0) -> Pairs:
         """The pairs, as they look in the cosmology of the measurement."""
         assert self.sources is not None
-        z, behind = grid.z, self.sources.behind(grid.z)
-        # Each pair estimates the signal as its shear over `scale`, and has the weight scale^2.
-        scale = np.ones_like(behind)
-        if not self.reduced_shear:
-            scale = frame.inverse_critical(z, self.sources.z) * self._unit(z, frame.h)[:, None]
+        z = grid.z * z_ratio
+        behind, scale = self.sources.behind(z), self._scale(z, frame)
         information = (behind * scale**2).sum(1)
         solid_angle = (unit_length(self.units, z, frame.h) / frame.angular(z)) ** 2
         weight = information * solid_angle if self.weight_by_pairs else 1.0 * (information > 0)
         return Pairs(weight, solid_angle, information, ratio(behind * scale, information[:, None]))
+
+    def _scale(self, z: Array, frame: Distances) -> Array | float:
+        """Each pair estimates the signal as its shear over this, and is weighted by its square."""
+        if self.dimensionless or self.sources is None:
+            return 1.0
+        return frame.inverse_critical(z, self.sources.z) * self._unit(z, frame.h)[:, None]
 
     def _unit(self, z: Array, h: float) -> Array:
         return unit_density(self.units, z, h) / (PC2_PER_MPC2 if self.per_mpc2 else 1)

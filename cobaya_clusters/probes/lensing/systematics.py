@@ -1,4 +1,4 @@
-"""How finding clusters changes their stacked profile."""
+"""How errors in the clusters' centres change their stacked profile."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -58,36 +58,4 @@ class RayleighOffsets(Miscentring):
         return np.exp(-np.minimum(k_scale**2 / 2, 100))
 
 
-@dataclass(frozen=True)
-class BrokenPowerLaw(Part):
-    """Optical selection bias: the signal times 1 + A x^inner (1 + x^s)^((outer - inner) / s).
-
-    x is the comoving radius over that of the break, and s the `sharpness`.
-    """
-
-    sharpness: float = 2.0
-
-    def __post_init__(self) -> None:
-        number("selection_bias: sharpness", self.sharpness, above=0, at_most=20)
-
-    @property
-    def parameters(self) -> Mapping[str, str]:
-        return {
-            "lensing_bias_amplitude": r"A_\mathrm{sel}",
-            "lensing_bias_radius_h": r"R_\mathrm{sel}",
-            "lensing_bias_inner": r"\alpha_\mathrm{sel}",
-            "lensing_bias_outer": r"\beta_\mathrm{sel}",
-        }
-
-    def factor(self, values: Values, radius_h: Array) -> Array:
-        """The factor at comoving radii in Mpc/h."""
-        if not values["lensing_bias_radius_h"] > 0:
-            raise UnphysicalError("lensing_bias_radius_h must be positive")
-        x = radius_h / values["lensing_bias_radius_h"]
-        inner, outer = values["lensing_bias_inner"], values["lensing_bias_outer"]
-        shape = x**inner * (1 + x**self.sharpness) ** ((outer - inner) / self.sharpness)
-        return 1 + values["lensing_bias_amplitude"] * shape
-
-
 MISCENTRINGS: dict[str, type[Miscentring]] = {"gamma": GammaOffsets, "rayleigh": RayleighOffsets}
-SELECTION_BIASES = {"broken_power_law": BrokenPowerLaw}
