@@ -177,14 +177,18 @@ class Analysis:
             logp += probe.logp(catalog, expected.sums, values)
         return logp
 
+    def in_use(self, catalog: Catalog) -> Catalog:
+        """Those of a catalogue's clusters, all inside the bins, that `exclude` leaves."""
+        if (used := self.counts.layout.used).all():
+            return catalog
+        i = np.searchsorted(self.survey.z_edges[1:-1], catalog.z, "right")
+        a = np.searchsorted(self.survey.richness_edges[1:-1], catalog.richness, "right")
+        return catalog.take(used[i, a])
+
     def _observe(self, data: Data) -> tuple[Data, ObservedCounts, Catalog | None]:
         """What depends on the data alone, kept for the last set; the catalogue is after cuts."""
         if self._observed is None or self._observed[0] is not data:
-            catalog, used = data.catalog, self.counts.layout.used
-            if catalog is not None and not used.all():
-                i = np.searchsorted(self.survey.z_edges[1:-1], catalog.z, "right")
-                a = np.searchsorted(self.survey.richness_edges[1:-1], catalog.richness, "right")
-                catalog = catalog.take(used[i, a])
+            catalog = data.catalog and self.in_use(data.catalog)
             self._observed = data, ObservedCounts(self.counts, data.counts, data.catalog), catalog
         return self._observed
 

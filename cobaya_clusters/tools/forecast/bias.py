@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +14,16 @@ from ...errors import InputError
 from ...probes.counts.probe import Counts
 from ...probes.layout import Axis
 from ..inputs import Params, Source, prepare
-from .evaluation import Evaluator, Key, count_moments
+from .blocks import Block, pull
+from .catalogs import MockClusters
+from .evaluation import Evaluator, Key, counts_block
 from .expansion import Expansion
 from .fisher import evaluator_at, forecast_of
 from .matrix import Forecast
 from .minimum import Objective
 from .moment_fit import moment_fit
-from .moments import Moments, pull
+from .published import form_of
 
-# What an observable may have that says which entries its vector holds, and in which units.
 # The minimiser keeps to the priors' limits itself. This much of a pull towards the truth only
 # chooses a point along directions that nothing constrains.
 _TIE_BREAK = 1e-3
@@ -86,6 +88,26 @@ def _check_same_bins(true: Analysis, fitted: Analysis) -> None:
             raise InputError(
                 f"The true input needs `{name}` too, with the fitted input's bins, cuts and units."
             )
+    for name, single in fitted.catalog_probes.items():
+        if name not in true.catalog_probes or {*single.columns} != {
+            *true.catalog_probes[name].columns
+        }:
+            raise InputError(f"The true input needs `{name}` too, with the fitted input's columns.")
+
+
+def _same_data(true: Any, fitted: Any) -> bool:
+    """Whether two other likelihoods of one name have the same model vector."""
+    return type(true) is type(fitted) and all(
+        repr(getattr(true, option, None)) == repr(getattr(fitted, option, None))
+        for option in (
+            "model",
+            "mean",
+            "parameters",
+            "dataset_file",
+            "dataset_params",
+            "measurements_file",
+        )
+    )
 
 
 def _as_analysed(true: Analysis, fitted: Counts) -> Counts:
@@ -116,11 +138,13 @@ class Comparison:
         with self.evaluator.ready():
             self.expansion = Expansion(self.evaluator, start, progress=progress)
             self.forecast = forecast_of(self.expansion)
-        for key, moments in self.expansion.centre.data.items():
-            # The errors of the other probes are the fitted input's. PlanckPrior is unbiased.
+        for key, block in self.expansion.centre.data.items():
+            # All errors are the fitted input's. What the true one lacks is taken to be unbiased.
+            if key[0] == "likelihood" and (form := self._forms.get(key[1])) is not None:
+                block = self.evaluator.whitened(key[1], form)
             if key[1] == "probes" and (errors := self.evaluator.errors[key[0]]) is not None:
-                moments = replace(moments, mean=errors.beyond_counts(self._true_means[key[0]]))
-            self.sky.setdefault(key, moments)
+                block = replace(block, mean=errors.beyond_counts(self._true_means[key[0]]))
+            self.sky.setdefault(key, block)
 
     def _observe(self, true: Source, params: Params) -> None:
         model, point = prepare(true, params, only_clusters=False)
@@ -129,16 +153,24 @@ class Comparison:
         for name, true_name in pairs.items():
             _check_same_bins(evaluator.clusters[true_name].analysis, fitted.clusters[name].analysis)
         self.moment_fit: dict[str, float] = {}
-        self.sky: dict[Key, Moments] = {}
+        self.sky: dict[Key, Block] = {}
         self._true_means: dict[str, dict[str, Array]] = {}
         with evaluator.ready():
             seen = evaluate(model, point, bounded=False)
+            self._forms = {
+                name: form_of(each)
+                for name, each in model.likelihood.items()
+                if _same_data(each, fitted.model.likelihood.get(name))
+            }
         for name, true_name in pairs.items():
             sky, likelihood = seen.expectations[true_name], fitted.clusters[name]
             found = moment_fit(sky.analysis.clusters, sky.values, likelihood.analysis.clusters)
             self.moment_fit |= {(likelihood.prefix or "") + key: found[key] for key in found}
             counts = _as_analysed(sky.analysis, fitted.counts[name])
-            self.sky[name, "counts"] = count_moments(counts, sky)
+            self.sky[name, "counts"] = counts_block(counts, sky)
+            for probe in likelihood.analysis.catalog_probes:
+                fitted.mocks[name, probe] = MockClusters.draw(probe, sky, likelihood.analysis)
+                self.sky[name, probe] = fitted.mocks[name, probe].block()
             probes = likelihood.analysis.binned.items()
             self._true_means[name] = {n: probe.layout.pack(sky.grids[n]) for n, probe in probes}
         self.known = {name: seen.derived[name] for name in evaluator.derived_names}
@@ -148,7 +180,7 @@ class Comparison:
     def objective(self, ranges: float) -> Objective:
         """`ranges` is the weight of the Gaussians that stand in for the flat priors' limits."""
         forecast = self.forecast
-        others = [term for name, term in forecast.terms.items() if name.startswith("likelihood: ")]
+        others = [forecast.terms[f"likelihood: {name}"] for name in self.expansion.centre.readings]
         written = {
             name: term for name, term in forecast.terms.items() if name.startswith("prior: ")
         }
@@ -190,7 +222,7 @@ class Comparison:
             with self.evaluator.ready():
                 minimum = self.objective(ranges=_TIE_BREAK).minimise(progress)
             everything = *self.evaluator.names, *self.evaluator.derived_names
-            values = *minimum.point.tolist(), *minimum.evaluation.derived.tolist()
+            values = *minimum.point.tolist(), *minimum.snapshot.derived.tolist()
             found = dict(zip(everything, values, strict=True))
             shifts = {name: found[name] - truth[name] for name in names}
             gaps = np.abs(self.evaluator.model.prior.bounds().T - minimum.point).min(axis=0)

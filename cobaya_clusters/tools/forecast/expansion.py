@@ -11,8 +11,9 @@ from tqdm import tqdm
 from ...aliases import Array
 from ...errors import InputError, UnphysicalError
 from ...inference.derivatives import RICHARDSON, Curvature, Stencil, settle
-from .evaluation import Evaluation, Evaluator, Key
-from .moments import Slope, combine, information
+from .blocks import Slope, combine, information
+from .evaluation import Evaluator, Key, Snapshot
+from .replay import Reading
 
 # How well the estimates from two steps should agree. Boltzmann codes are slow, and noisy below
 # this; the other parameters cost next to nothing.
@@ -31,19 +32,19 @@ class Derivative:
 
     @classmethod
     def of(
-        cls, weights: Sequence[float], terms: Sequence[Evaluation] | Sequence["Derivative"]
+        cls, weights: Sequence[float], terms: Sequence[Snapshot] | Sequence["Derivative"]
     ) -> "Derivative":
         data = {key: combine(weights, [each.data[key] for each in terms]) for key in terms[0].data}  # type: ignore[arg-type]
         derived = np.array([each.derived for each in terms])
         return cls(data, np.array(weights) @ derived)
 
 
-def _relative_change(centre: Evaluation, moved: Evaluation) -> float:
+def _relative_change(centre: Snapshot, moved: Snapshot) -> float:
     """The largest among the data sets, with their entries weighted by signal to noise."""
     changes = []
-    for key, moments in centre.data.items():
-        change, variance = moved.data[key].mean - moments.mean, moments.noise_variance
-        signal = (moments.mean / variance) @ moments.mean
+    for key, block in centre.data.items():
+        change, variance = moved.data[key].mean - block.mean, block.noise_variance
+        signal = (block.mean / variance) @ block.mean
         changes.append((change / variance) @ change / (signal + 1))
     return math.sqrt(max(changes))
 
@@ -59,7 +60,8 @@ class Expansion:
         progress: bool = False,
     ) -> None:
         self.evaluator, self.point = evaluator, point
-        self._logps: dict[bytes, Mapping[str, float]] = {}
+        #: Those of every point that has been evaluated.
+        self.readings: dict[bytes, Mapping[str, Reading]] = {}
         self.centre = self._evaluate(point)
         size = len(point)
         self.stencils: list[Stencil] = list(stencils or [Stencil(0.0)] * size)
@@ -74,22 +76,25 @@ class Expansion:
         #: The best estimates, and those of a lower order, which show their error.
         self.derivatives, self.plain_derivatives = zip(*map(found.get, range(size)), strict=True)
 
-    def _evaluate(self, point: Array) -> Evaluation:
-        evaluation = self.evaluator(point)
-        self._logps[point.tobytes()] = evaluation.logps
-        return evaluation
+    def _evaluate(self, point: Array) -> Snapshot:
+        snapshot = self.evaluator(point)
+        self.readings[point.tobytes()] = snapshot.readings
+        return snapshot
 
-    def _moved(self, index: int, offset: float) -> Evaluation:
+    def _shifted(self, index: int, offset: float) -> Array:
         point = self.point.copy()
         point[index] += offset
-        return self._evaluate(point) if offset else self.centre
+        return point
+
+    def _moved(self, index: int, offset: float) -> Snapshot:
+        return self._evaluate(self._shifted(index, offset)) if offset else self.centre
 
     @staticmethod
-    def _derivative(moved: Callable[[float], Evaluation], stencil: Stencil) -> Derivative:
+    def _derivative(moved: Callable[[float], Snapshot], stencil: Stencil) -> Derivative:
         rule = stencil.slope_rule()
         return Derivative.of(list(rule.values()), [moved(offset) for offset in rule])
 
-    def _first_stencil(self, index: int, moved: Callable[[float], Evaluation]) -> Stencil:
+    def _first_stencil(self, index: int, moved: Callable[[float], Snapshot]) -> Stencil:
         """A step that changes the data by about 1%, on the sides where the model is defined."""
         value, prior = self.point[index], self.evaluator.model.prior.pdf[index]
         (low, high), spread = prior.support(), np.diff(prior.ppf([0.16, 0.84]))[0] / 2
@@ -145,10 +150,10 @@ class Expansion:
 
     def _terms(self, derivatives: Sequence[Derivative]) -> dict[str, Array]:
         terms = {}
-        for (name, kind), moments in self.centre.data.items():
+        for (name, kind), block in self.centre.data.items():
             slopes = [each.data[name, kind] for each in derivatives]
-            terms[f"{name}: {kind}"], second = information(moments, slopes)
-            if moments.response.any():
+            terms[f"{name}: {kind}"], second = information(block, slopes)
+            if block.response.any():
                 terms[f"{name}: sample covariance"] = second
         return terms
 
@@ -166,31 +171,44 @@ class Expansion:
         )
         return plain - best, noise
 
+    def reading_slopes(self, name: str) -> Array:
+        """(parameters, numbers): the derivatives of what a likelihood reads."""
+        centre = self.centre.readings[name].vector
+        slopes = np.zeros((len(self.point), len(centre)))
+        for index, stencil in enumerate(self.stencils):
+            partner, weights = stencil.partner()
+            for each, weight in zip((stencil, partner), weights, strict=True):
+                for offset, factor in each.slope_rule().items():
+                    moved = self.readings[self._shifted(index, offset).tobytes()][name].vector
+                    slopes[index] += weight * factor * (moved - centre)
+        return slopes
+
     def likelihood(self, name: str) -> Callable[[Array], float]:
         """ln L of a likelihood that is not among the data sets."""
 
         def logp(point: Array) -> float:
-            if point.tobytes() not in self._logps:
+            if point.tobytes() not in self.readings:
                 try:
                     self._evaluate(point)
                 except UnphysicalError:
                     return -math.inf
-            return self._logps[point.tobytes()][name]
+            return self.readings[point.tobytes()][name].logp
 
         return logp
 
     def curvature(
-        self, what: str, logp: Callable[[Array], float], scale: Array
+        self, what: str, logp: Callable[[Array], float], scale: Array, at: Array | None = None
     ) -> tuple[Array, Array]:
         """Minus the Hessian of `logp`: the best estimate, and that from a single step size.
 
         Errors are judged beside the diagonal `scale` of the other information.
         """
-        if not math.isfinite(logp(self.point)):
+        at = self.point if at is None else at
+        if not math.isfinite(logp(at)):
             raise InputError(
                 f"Cannot use {what}: it excludes the reference point. Change the parameters' `ref`."
             )
-        curvature, stencils = Curvature(logp, self.point), {}
+        curvature, stencils = Curvature(logp, at), {}
         for index, start in enumerate(self.stencils):
             if curvature.is_flat(index, start):
                 continue
@@ -200,7 +218,7 @@ class Expansion:
                 raise InputError(
                     f"Cannot use {what}: it has no second derivative in "
                     f"{self.evaluator.names[index]} at the reference point, or is too noisy. "
-                    "Replace it by a Gaussian."
+                    "Replace it by a Gaussian in the parameters, or by a Fisher matrix in --add."
                 )
         try:
             plain = curvature.matrix(stencils)

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,19 +17,23 @@ from .evaluation import Evaluator
 from .expansion import Expansion
 from .inversion import scaled_modes
 from .matrix import Forecast, Width
-from .priors import entry, with_entries, with_own_priors
+from .others import information_of
+from .priors import entry, with_own_priors, with_shapes
 
 #: The most by which the errors may depend on the derivatives' steps.
 STEP_TOLERANCE = 0.03
+_FEW_NUMBERS = 50  # a likelihood that reads no more is searched for limits
 
 _log = logging.getLogger("fisher")
 
 
+def _range_matrix(forecast: Forecast) -> Array:
+    return np.diag([12 / forecast.ranges.get(name, math.inf) ** 2 for name in forecast.names])
+
+
 def _check_curvature(forecast: Forecast, others: Mapping[str, str]) -> None:
     """Refuse a matrix that some prior or likelihood has made indefinite."""
-    matrix = forecast.matrix + np.diag(
-        [12 / forecast.ranges.get(name, math.inf) ** 2 for name in forecast.names]
-    )
+    matrix = forecast.matrix + _range_matrix(forecast)
     values, vectors, scale = scaled_modes(matrix)
     direction = vectors[:, 0] / scale
     if others and values[0] < -1e-9:
@@ -41,21 +46,18 @@ def _check_curvature(forecast: Forecast, others: Mapping[str, str]) -> None:
 
 
 def forecast_of(expansion: Expansion) -> Forecast:
-    """Eq. 14 of Erickson et al. 2011, with the curvature of every other likelihood and prior."""
+    """Eq. 14 of Erickson et al. 2011, with every other likelihood and prior."""
     evaluator, centre = expansion.evaluator, expansion.centre
     model, names = evaluator.model, evaluator.names
     terms = expansion.data_terms()
     step_change, noise = expansion.data_errors()
     scale = np.sum([term.diagonal() for term in terms.values()], axis=0)
-
-    densities: dict[tuple[str, str], Callable[[Array], float]] = {
-        **{("prior", name): partial(entry, model, name) for name in model.prior.external},
-        **{("likelihood", name): expansion.likelihood(name) for name in centre.logps},
-    }
-    others = {}
-    for (kind, name), logp in densities.items():
-        others[term := f"{kind}: {name}"] = f"the {kind} `{name}`"
-        terms[term], plain = expansion.curvature(others[term], logp, scale)
+    others: dict[str, str] = {}
+    densities: dict[str, Callable[[Array], float]] = {}
+    for name in model.prior.external:
+        others[term := f"prior: {name}"] = f"the prior `{name}`"
+        densities[term] = partial(entry, model, name)
+        terms[term], plain = expansion.curvature(others[term], densities[term], scale)
         step_change += plain - terms[term]
 
     derived = dict(zip(evaluator.derived_names, centre.derived.tolist(), strict=True))
@@ -82,7 +84,20 @@ def forecast_of(expansion: Expansion) -> Forecast:
     )
     forecast = with_own_priors(forecast, expansion)
     _check_curvature(forecast, others)
-    return with_entries(forecast, model)
+    known = forecast.matrix + _range_matrix(forecast)
+    for name, reading in centre.readings.items():
+        others[term := f"likelihood: {name}"] = f"the likelihood `{name}`"
+        found = information_of(expansion, name, known)
+        forecast = replace(
+            forecast,
+            terms={**forecast.terms, term: found.matrix},
+            step_change=forecast.step_change + found.step_change,
+        )
+        # Cobaya's way to limit a derived parameter is a likelihood.
+        if found.linear and 0 < len(reading.vector) <= _FEW_NUMBERS:
+            densities[term] = found.linear
+    _check_curvature(forecast, others)
+    return with_shapes(forecast, densities, model.prior.bounds())
 
 
 def evaluator_at(source: Source, params: Params = None) -> tuple[Evaluator, Array]:

@@ -11,10 +11,10 @@ from ...aliases import Array
 from ...errors import UnphysicalError
 from ...inference.derivatives import gradient, pointwise
 from ...inference.peak import climb
-from .evaluation import Evaluation, Key
+from .blocks import Block, divergence
+from .evaluation import Key, Snapshot
 from .expansion import Expansion
 from .inversion import constrained_modes
-from .moments import Moments, divergence
 
 _CONVERGED = 0.01  # the distance left to go, in standard deviations
 _MOST_RENEWALS, _STEPS = 25, 3  # of the derivatives, and on each set of them
@@ -24,7 +24,7 @@ _NUDGE = 1e-3  # of a derivative's step, for slopes that need no new evaluation 
 @dataclass(frozen=True, eq=False)
 class Minimum:
     point: Array
-    evaluation: Evaluation
+    snapshot: Snapshot
     chi2: float  #: the data's share of the objective
     converged: bool
 
@@ -34,44 +34,44 @@ class Objective:
     """The expected -2 ln posterior, given the true `sky`."""
 
     start: Expansion
-    sky: Mapping[Key, Moments]
+    sky: Mapping[Key, Block]
     truth: Array
     #: The information that is taken to be centred on the `truth`.
     unbiased: Array
     #: The information in the priors, which count as they are written.
     priors: Array
 
-    def chi2(self, evaluation: Evaluation) -> float:
-        return sum(divergence(evaluation.data[key], true) for key, true in self.sky.items())
+    def chi2(self, snapshot: Snapshot) -> float:
+        return sum(divergence(snapshot.data[key], true) for key, true in self.sky.items())
 
     def _ln_prior(self, point: Array) -> float:
         return float(self.start.evaluator.model.prior.logp(point))
 
-    def value(self, point: Array, evaluation: Evaluation) -> float:
+    def value(self, point: Array, snapshot: Snapshot) -> float:
         shift = point - self.truth
-        return self.chi2(evaluation) - 2 * self._ln_prior(point) + shift @ self.unbiased @ shift
+        return self.chi2(snapshot) - 2 * self._ln_prior(point) + shift @ self.unbiased @ shift
 
     def prior_pull(self, point: Array) -> Array:
         """The slope of ln posterior, apart from that of the data sets."""
         steps = [_NUDGE * stencil.step for stencil in self.start.stencils]
         return gradient(self._ln_prior, point, steps) - self.unbiased @ (point - self.truth)
 
-    def _pull(self, point: Array, evaluation: Evaluation, near: Expansion) -> Array:
+    def _pull(self, point: Array, snapshot: Snapshot, near: Expansion) -> Array:
         """The slope of ln posterior at `point`, with the model's derivatives from `near`."""
         pull = self.prior_pull(point)
         for index, derivative in enumerate(near.derivatives):
             step = _NUDGE * near.stencils[index].step
             for key, true in self.sky.items():
-                moments, slope = evaluation.data[key], derivative.data[key]
-                ahead, behind = (divergence(moments.moved(slope, s), true) for s in (step, -step))
+                block, slope = snapshot.data[key], derivative.data[key]
+                ahead, behind = (divergence(block.moved(slope, s), true) for s in (step, -step))
                 pull[index] -= (ahead - behind) / (4 * step)
         return pull
 
-    def _climb(self, near: Expansion, covariance: Array) -> tuple[Array, Evaluation]:
+    def _climb(self, near: Expansion, covariance: Array) -> tuple[Array, Snapshot]:
         """A few steps on the same derivatives, which cost one evaluation each."""
         seen = {near.point.tobytes(): near.centre}
 
-        def evaluated(point: Array) -> Evaluation:
+        def evaluated(point: Array) -> Snapshot:
             if (key := point.tobytes()) not in seen:
                 seen[key] = near.evaluator(point)
             return seen[key]
@@ -100,7 +100,7 @@ class Objective:
         for _ in tqdm(range(_MOST_RENEWALS), "Minimising", disable=disable, leave=False):
             matrix = sum(near.data_terms().values(), self.unbiased + self.priors)
             root = constrained_modes(matrix + 1e-12 * np.diag(matrix.diagonal()))[0]
-            point, evaluation = self._climb(near, root @ root.T)
+            point, snapshot = self._climb(near, root @ root.T)
             remaining = length = math.sqrt(abs((step := point - near.point) @ matrix @ step))
             # Steps shrink geometrically, so the last needs no derivatives to confirm it.
             if length < min(10 * _CONVERGED, previous):
@@ -112,4 +112,4 @@ class Objective:
                 near = Expansion(near.evaluator, point, near.stencils)
             except UnphysicalError:  # at a limit of the model, where the stencils must change
                 near = Expansion(near.evaluator, point)
-        return Minimum(point, evaluation, self.chi2(evaluation), remaining < 5 * _CONVERGED)
+        return Minimum(point, snapshot, self.chi2(snapshot), remaining < 5 * _CONVERGED)

@@ -157,10 +157,12 @@ class Posterior:
         return not self._is_active.any()
 
     def share(self, factor: Factor) -> float:
-        """How much of what is known along this factor's row comes from the factors on that row."""
-        for row, (a, _) in zip(self._rows, self._sites, strict=True):
-            if parallel(factor.row, row, self._scale) is not None:
-                return float(a * np.sum((row @ self._root) ** 2))
+        """How much of what is known along its row comes from limits, if this one's are in reach."""
+        sigma = float(np.linalg.norm(factor.row @ self._root))
+        if np.abs(factor.edges - factor.row @ self._mean).min() < 3 * sigma:
+            for row, (a, _) in zip(self._rows, self._sites, strict=True):
+                if parallel(factor.row, row, self._scale) is not None:
+                    return float(a * np.sum((row @ self._root) ** 2))
         return 0.0
 
     @property

@@ -1,7 +1,7 @@
 """An input's priors, in a form that a forecast can use and save without the input."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -80,7 +80,7 @@ def with_own_priors(forecast: Forecast, expansion: Expansion) -> Forecast:
     return replace(forecast, factors=factors | tables)
 
 
-def _plane(logp: LogDensity, inside: Array, outside: Array, nudges: Array) -> Array:
+def _plane(logp: LogDensity, inside: Array, outside: Array, sigma: Array) -> Array:
     """The normal n of the wall n . (x - inside) = 1 that lies between these points."""
 
     def gauge(step: Array) -> float:
@@ -93,39 +93,29 @@ def _plane(logp: LogDensity, inside: Array, outside: Array, nudges: Array) -> Ar
         return 1 / high
 
     step = (outside - inside) / gauge(outside - inside)
-    size = np.abs(step[nudges > 0] / nudges[nudges > 0]).max()
-    slopes = [
-        (gauge(step + move) - 1) / move.sum() if move.any() else 0
-        for move in np.diag(1e-5 * size * nudges)
-    ]
-    return np.where(np.abs(slopes) * nudges * size > 1e-7, slopes, 0)
+    size = np.abs(step / sigma).max()
+    slopes = np.array([gauge(step + move) - 1 for move in np.diag(1e-5 * size * sigma)]) / 1e-5
+    return np.where(np.abs(slopes) > 1e-7, slopes / (size * sigma), 0)
 
 
-class _Entry:
-    """What an entry of the `prior:` block is like, over a forecast's posterior and far beyond."""
+class _Shape:
+    """What the density behind one of a forecast's terms is like, over the posterior and beyond."""
 
-    def __init__(self, forecast: Forecast, model: Model, name: str) -> None:
-        self.forecast, self.name, self.term = forecast, name, f"prior: {name}"
+    def __init__(self, forecast: Forecast, term: str, density: LogDensity, bounds: Array) -> None:
+        self.forecast, self.term = forecast, term
         point = np.array([forecast.values[each] for each in forecast.names])
         # Limits are also written as -1e30 or -100; but a Gaussian falls far, far out.
-        top, fall = entry(model, name, point), 1e6 if forecast.terms[self.term].any() else 20
+        top, fall = density(point), 1e6 if forecast.terms[self.term].any() else 20
 
         def logp(offset: Array) -> float:
-            change = entry(model, name, point + offset) - top
+            change = density(point + offset) - top
             return change if change > -fall else -math.inf
 
         self.logp = logp
         self.rng, self.sigma = np.random.default_rng(0), np.sqrt(forecast.covariance.diagonal())
-
-        def arguments(offset: Array) -> str:
-            values = model.parameterization.to_input(point + offset)
-            return repr([values[each] for each in model.prior.external[name].params])
-
-        matters = [arguments(move) != arguments(0 * move) for move in np.diag(1e-3 * self.sigma)]
-        self.nudges = self.sigma * matters
         # Posterior draws, then such draws shrunk and stretched: later priors may widen the errors.
         stretch = np.r_[np.ones(_PROBES), np.geomspace(1e-3, 100, _PROBES)]
-        limits = (model.prior.bounds() - point[:, None]) * (1 - 1e-9)
+        limits = (bounds - point[:, None]) * (1 - 1e-9)
         self.probes = (self._draws(forecast, 2 * _PROBES) * stretch[:, None]).clip(*limits.T)
         self.heights, self.is_near = pointwise(self.logp)(self.probes), stretch <= 1
 
@@ -144,10 +134,10 @@ class _Entry:
         inside = inside * (self.logp(inside) > -math.inf)
         weights = np.linalg.pinv(np.corrcoef(self.probes[:_PROBES].T).reshape(len(inside), -1))
         for _ in range(_ROUNDS):
-            scaled = (excluded - inside) * (self.nudges > 0) / self.sigma
+            scaled = (excluded - inside) / self.sigma
             for outside in excluded[np.argsort(np.vecdot(scaled @ weights, scaled))]:
                 if len(walls) < _MOST_PLANES and all(each.at(outside @ each.row) for each in walls):
-                    normal = _plane(self.logp, inside, outside, self.nudges)
+                    normal = _plane(self.logp, inside, outside, self.sigma)
                     wall = Factor.between(normal, -math.inf, 1 + normal @ inside)
                     if (wall.at(near @ normal) == 0).sum() <= _MISPLACED * len(near):
                         walls.append(wall)
@@ -156,15 +146,19 @@ class _Entry:
             if not len(excluded := draws[pointwise(self.logp)(draws) == -math.inf]):
                 break
         if len(excluded) > _MISPLACED / 3 * _PROBES:
+            kind, _, name = self.term.partition(": ")
             raise InputError(
-                f"Cannot use the prior `{self.name}`: its limits curve inwards, or cut a hole, "
+                f"Cannot use the {kind} `{name}`: its limits curve inwards, or cut a hole, "
                 "near the reference point. Sample the quantity that it limits, with a range."
             )
         return walls
 
     def table(self) -> list[Factor]:
         """Its shape, if that is not Gaussian and depends on one linear combination alone."""
-        curvature, slope = self.forecast.terms[self.term], self.forecast.pulls[self.term]
+        curvature, slope = (
+            self.forecast.terms[self.term],
+            self.forecast.pulls.get(self.term, 0 * self.sigma),
+        )
         gaussian = self.probes @ slope - np.vecdot(self.probes @ curvature, self.probes) / 2
         change = self.heights
         misfit = np.where(
@@ -180,10 +174,10 @@ class _Entry:
         _, sizes, axes = np.linalg.svd(slopes)
         if not sizes[0]:  # it has steps
             row = _plane(
-                lambda x: -math.inf if self.logp(x) else 0, 0 * worst[0], worst[0], self.nudges
+                lambda x: -math.inf if self.logp(x) else 0, 0 * worst[0], worst[0], self.sigma
             )
         elif sizes[1:].sum() < 1e-4 * sizes[0]:
-            row = axes[0] * (self.nudges > 0) / self.sigma
+            row = np.where(np.abs(axes[0]) > 1e-6, axes[0], 0) / self.sigma
         else:
             return []
         direction = self.forecast.covariance @ row
@@ -197,17 +191,19 @@ class _Entry:
         return [Factor(row, edges, density)]
 
 
-def with_entries(forecast: Forecast, model: Model) -> Forecast:
-    """The forecast with what the curvatures of the `prior:` entries leave out."""
+def with_shapes(forecast: Forecast, densities: Mapping[str, LogDensity], bounds: Array) -> Forecast:
+    """The forecast with what the curvatures of these terms leave out: slopes, limits and shapes."""
     point = np.array([forecast.values[name] for name in forecast.names])
     steps = [1e-2 * step for step in forecast.steps.values()]
-    pulls = {
-        f"prior: {name}": gradient(partial(entry, model, name), point, steps)
-        for name in model.prior.external
-    }
+    # A likelihood peaks at the point, wherever its data lie.
+    priors = {term: each for term, each in densities.items() if term.startswith("prior: ")}
+    pulls = {term: gradient(each, point, steps) for term, each in priors.items()}
     forecast = replace(forecast, pulls=pulls) if pulls else forecast
-    for name in model.prior.external:
-        found = _Entry(forecast, model, name)
-        if factors := (*found.walls(), *found.table()):
-            forecast = replace(forecast, factors={**forecast.factors, found.term: factors})
+    for term, density in densities.items():
+        shape = _Shape(forecast, term, density, bounds)
+        factors = shape.walls()
+        if term in priors or not forecast.terms[term].any():
+            factors += shape.table()
+        if factors:
+            forecast = replace(forecast, factors={**forecast.factors, term: tuple(factors)})
     return forecast

@@ -16,7 +16,7 @@ from ...statistics.gaussian import Gaussian
 
 @dataclass(frozen=True, eq=False)
 class Slope:
-    """The derivative of `Moments` with respect to one parameter."""
+    """The derivative of `Block` with respect to one parameter."""
 
     mean: Array
     response: Array
@@ -24,7 +24,7 @@ class Slope:
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class Block:
     """`copies` independent data vectors, such as sky cells, of covariance noise + R R^T."""
 
     mean: Array
@@ -35,7 +35,7 @@ class Moments:
     fixed: Gaussian | None = None  #: the whole of a fixed covariance, whose diagonal is `noise`
 
     @classmethod
-    def gaussian(cls, mean: Array, errors: Gaussian) -> "Moments":
+    def gaussian(cls, mean: Array, errors: Gaussian) -> "Block":
         """With a covariance that does not depend on the parameters."""
         return cls(mean, np.empty((len(mean), 0)), errors.variances, fixed=errors)
 
@@ -54,14 +54,14 @@ class Moments:
     def ln_determinant(self) -> float:
         return self._errors.ln_determinant
 
-    def moved(self, slope: Slope, step: float) -> "Moments":
+    def moved(self, slope: Slope, step: float) -> "Block":
         """The linear extrapolation."""
         mean, response = self.mean + step * slope.mean, self.response + step * slope.response
         noise = self.noise + step * slope.noise if np.ndim(slope.noise) else self.noise
         return replace(self, mean=mean, response=response, noise=noise)
 
 
-def combine(weights: Sequence[float], terms: Sequence[Moments] | Sequence[Slope]) -> Slope:
+def combine(weights: Sequence[float], terms: Sequence[Block] | Sequence[Slope]) -> Slope:
     """A weighted sum. The weights are those of a derivative, so a fixed noise drops out."""
 
     def total(field: str) -> Array:
@@ -71,29 +71,29 @@ def combine(weights: Sequence[float], terms: Sequence[Moments] | Sequence[Slope]
     return Slope(total("mean"), total("response"), 0.0 if fixed else total("noise"))
 
 
-def information(moments: Moments, slopes: Sequence[Slope]) -> tuple[Array, Array]:
+def information(block: Block, slopes: Sequence[Slope]) -> tuple[Array, Array]:
     """The two terms of Eq. 14: from the mean, and from the sample covariance."""
     means = np.array([slope.mean for slope in slopes])
     responses = np.array([slope.response for slope in slopes])
-    solved = np.array([moments.solve(slope.response) for slope in slopes])
+    solved = np.array([block.solve(slope.response) for slope in slopes])
     # With S,a = U_a R^T + R U_a^T, half the trace is tr(A_a A_b) + tr(G U_a^T C^-1 U_b),
     # where A_a = R^T C^-1 U_a and G = R^T C^-1 R.
-    mixed = moments.response.T @ solved
-    gram = moments.response.T @ moments.solve(moments.response)
+    mixed = block.response.T @ solved
+    gram = block.response.T @ block.solve(block.response)
     second = np.tensordot(mixed, mixed.mT, ((1, 2), (1, 2)))
     second += np.tensordot(responses @ gram, solved, ((1, 2), (1, 2)))
-    first = means @ moments.solve(means.T)
-    return moments.copies * (first + first.T) / 2, moments.copies * (second + second.T) / 2
+    first = means @ block.solve(means.T)
+    return block.copies * (first + first.T) / 2, block.copies * (second + second.T) / 2
 
 
-def pull(moments: Moments, slopes: Sequence[Slope], true: Moments) -> Array:
+def pull(block: Block, slopes: Sequence[Slope], true: Block) -> Array:
     """The bracket of Eq. 15: how the true sky pulls on each parameter."""
-    residual = moments.solve((true.mean - moments.mean)[:, None])[:, 0]
-    solved = moments.solve(moments.response)
+    residual = block.solve((true.mean - block.mean)[:, None])[:, 0]
+    solved = block.solve(block.response)
     excess = true.response @ (true.response.T @ solved)
-    excess = moments.solve(excess - moments.response @ (moments.response.T @ solved))
+    excess = block.solve(excess - block.response @ (block.response.T @ solved))
     pulls = [slope.mean @ residual + np.vdot(slope.response, excess) for slope in slopes]
-    return moments.copies * np.array(pulls)
+    return block.copies * np.array(pulls)
 
 
 def _deviance_residual(mean: Array, true: Array) -> Array:
@@ -103,20 +103,20 @@ def _deviance_residual(mean: Array, true: Array) -> Array:
     return -np.sign(x) * true * np.sqrt(2 * half)
 
 
-def divergence(moments: Moments, true: Moments) -> float:
+def divergence(block: Block, true: Block) -> float:
     """-2 ln L averaged over the true sky's data, less what the true model itself gives.
 
     It is exact for Gaussian data and for Poisson counts. For Poisson counts on a fluctuating
     background, the modes are taken to second order.
     """
-    residual = true.mean - moments.mean
-    if moments.poisson:
-        residual = _deviance_residual(moments.mean, true.mean)
-        moments = replace(moments, noise=true.noise)
+    residual = true.mean - block.mean
+    if block.poisson:
+        residual = _deviance_residual(block.mean, true.mean)
+        block = replace(block, noise=true.noise)
     columns = np.column_stack([residual, true.response])
-    value = np.vdot(columns, moments.solve(columns))
-    value -= np.vdot(moments.response, moments.solve(moments.response))
-    if moments.noise is not true.noise:
-        change = true.noise - moments.noise
-        value += moments.solve(np.diag(change) if change.ndim == 1 else change).trace()
-    return moments.copies * float(value + moments.ln_determinant() - true.ln_determinant())
+    value = np.vdot(columns, block.solve(columns))
+    value -= np.vdot(block.response, block.solve(block.response))
+    if block.noise is not true.noise:
+        change = true.noise - block.noise
+        value += block.solve(np.diag(change) if change.ndim == 1 else change).trace()
+    return block.copies * float(value + block.ln_determinant() - true.ln_determinant())
