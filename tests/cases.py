@@ -4,10 +4,13 @@ import json
 from pathlib import Path
 
 import numpy as np
+from fast_camb_cases import LOW_T
 
+from cobaya_clusters.planck_chains import planck_likelihoods
 from cobaya_clusters.survey.model import ClusterModel
 from cobaya_clusters.survey.model_options import MODEL_OPTIONS, model_parts
 from cobaya_clusters.survey.survey import Survey
+from cobaya_clusters.tools.inputs import load_input
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "yaml_examples"
 COUNTS = "cobaya_clusters.ClusterCounts"
@@ -61,3 +64,15 @@ def cluster_model(z_edges, richness_edges, area=1500, sky_cells=None, accuracy=1
     """The physics of a `ClusterCounts`, without Cobaya."""
     survey = Survey.checked(z_edges, richness_edges, area, sky_cells=sky_cells)
     return ClusterModel(survey, accuracy, **model_parts(dict.fromkeys(MODEL_OPTIONS) | options))
+
+
+def example_input(name, request):
+    """An example, with the tests' data; it skips if those are needed and absent."""
+    info = load_input(EXAMPLES / f"{name}.yaml")
+    if not set(info["likelihood"]) <= {COUNTS, "cobaya_clusters.PlanckPrior"}:
+        info["packages_path"] = str(request.getfixturevalue("packages_path"))
+    if "planck_2018_lowl.TT" in info["likelihood"]:  # its data are too large to keep for tests
+        info["packages_path"] = str(request.getfixturevalue("shared_data") / "cobaya_packages")
+        del info["likelihood"]["planck_2018_lowl.TT"]
+        info["likelihood"] |= planck_likelihoods(LOW_T)
+    return info

@@ -8,26 +8,17 @@ import warnings
 import cobaya
 import numpy as np
 import pytest
-from cases import EXAMPLES
-from fast_camb_cases import LOW_T
+from cases import EXAMPLES, example_input
 
 import cobaya_clusters
 from cobaya_clusters.chains import load_chain
-from cobaya_clusters.planck_chains import planck_likelihoods
 from cobaya_clusters.tools.inputs import load_input, reference_point, with_plain_camb
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.yaml")), ids=lambda path: path.stem)
 def test_an_example_has_a_posterior_at_its_reference(path, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
-    info = load_input(path)
-    shipped = ("cobaya_clusters.ClusterCounts", "cobaya_clusters.PlanckPrior")
-    if not set(info["likelihood"]) <= set(shipped):
-        info["packages_path"] = str(request.getfixturevalue("packages_path"))
-    if "planck_2018_lowl.TT" in info["likelihood"]:  # its data are too large to keep for tests
-        info["packages_path"] = str(request.getfixturevalue("shared_data") / "cobaya_packages")
-        del info["likelihood"]["planck_2018_lowl.TT"]
-        info["likelihood"] |= planck_likelihoods(LOW_T)
+    info = example_input(path.stem, request)
     model = cobaya.get_model({**info, "debug": 40})
     if "mcmc" in info.get("sampler", {}):
         posterior = model.logposterior(reference_point(model), as_dict=True)

@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
@@ -60,6 +61,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, UnphysicalError, LoggedError, InputSyntaxError, OSError) as error:
         print(f"cobaya-clusters {arguments.command}: {error}", file=sys.stderr)
         return 2
+    except Exception:  # Cobaya's own hook would log it as an error, which is filtered out above
+        traceback.print_exc()
+        return 3
     if arguments.json:
         print(json.dumps(report.plain_data(), indent=1, allow_nan=False))
     else:

@@ -12,7 +12,11 @@ from .report import Report, add_burn_in_argument, add_set_argument, assignment
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("sources", nargs="+", help="chains' output prefixes, saved forecasts, or Cobaya inputs")
+    add(
+        "sources",
+        nargs="+",
+        help="chains' output prefixes, saved forecasts, Cobaya inputs, or PlanckPrior",
+    )
     add(
         "-o",
         "--output",

@@ -112,7 +112,8 @@ def _without_other_likelihoods(info: dict[str, Any], clusters: list[str]) -> dic
     likelihoods = {name: info["likelihood"][name] for name in clusters}
     if taken:
         likelihoods["others"] = {"external": f"lambda {', '.join(taken)}: 0"}
-    return {**info, "likelihood": likelihoods, "params": params, "prior": {}}
+    rest = {block: value for block, value in info.items() if block != "prior"}
+    return {**rest, "likelihood": likelihoods, "params": params}
 
 
 def forget_absent(info: Mapping[str, Any], output: str | None = None) -> list[Path]:

@@ -24,10 +24,12 @@ from ...data.output import FilePath, free_paths, new_files
 from ...errors import InputError, UnphysicalError
 from ...options import number, unknown
 from ...probes.follow_up.probe import FollowUp
+from ..fit import fit
 from ..forecast.fisher import fisher as forecast
 from ..forecast.fisher import is_saved
 from ..forecast.matrix import Forecast
 from ..inputs import Params, build_model, expect, prepare, with_plain_camb
+from ..report.tension import PLANCK, names_planck
 from .contours import PLANE, choose_parameters, contour_figure, varied
 from .fits import fit_figure, fits_of
 from .follow_up import follow_up_figure
@@ -117,9 +119,9 @@ def _data_figures(
     for name, drawn in found.items():
         title = name if len(found) > 1 else ""
         likelihood = model.likelihood[name]
-        for kind, fit in fits_of(likelihood.analysis, likelihood.data, drawn).items():
+        for kind, shown in fits_of(likelihood.analysis, likelihood.data, drawn).items():
             if wanted is None or kind in wanted:
-                yield kind, title, fit_figure(fit, title)
+                yield kind, title, fit_figure(shown, title)
         probe = likelihood.analysis.catalog_probes.get("follow_up")
         if isinstance(probe, FollowUp) and (wanted is None or probe.name in wanted):
             catalog = likelihood.analysis.fitted_catalog(likelihood.data)
@@ -199,7 +201,7 @@ def plot(
     force: bool = False,
     progress: bool = True,
 ) -> Plots:
-    """Plot chains, forecasts and Cobaya inputs: one, or a list. docs/plots.md shows the figures.
+    """Plot chains, forecasts, "PlanckPrior" and Cobaya inputs: one, or a list.
 
     `fisher` adds the ellipses of forecasts, or of inputs to forecast. `truth` is the values to
     mark, an input that holds them, True for the first source's reference point, or False;
@@ -212,6 +214,9 @@ def plot(
     inputs: list[Any] = []
     others: list[Any] = []
     for each in _listed(sources):
+        if names_planck(each):
+            each = fit(PLANCK, False, effective_samples=10_000, seed=0, progress=False).samples
+            each.label = "Planck 2018"
         has_errors = isinstance(each, Forecast) or is_saved(each) or not is_input(each)
         (others if has_errors else inputs).append(each)
     if params and not inputs:

@@ -21,7 +21,7 @@ from ...inference.weights import moments, resample
 from ..fit import fit
 from .constraints import Constraint, constraints
 from .goodness import PredictiveCheck, checks, chi2_at
-from .tension import PLANCK, Tension, tension
+from .tension import PLANCK, Tension, names_planck, tension
 
 _POINTS, _REPLICATES = 300, 30
 _SAME_MODEL = 1.0  # the median change of chi2 at the chain's points, above which the model differs
@@ -88,7 +88,7 @@ def chain_points(samples: Any, model: Any, size: int, rng: np.random.Generator) 
 
 def _other(against: Any, info: Mapping[str, Any], burn_in: float, progress: bool) -> Any:
     """The samples to compare with, which must come from other data."""
-    if isinstance(against, str) and against.removeprefix("cobaya_clusters.") == "PlanckPrior":
+    if names_planck(against):
         for name in info["likelihood"]:
             if "PlanckPrior" in name or name.startswith("planck_"):
                 raise InputError(

@@ -39,6 +39,11 @@ PLANCK: Mapping[str, Any] = {
 }
 
 
+def names_planck(source: Any) -> bool:
+    """Whether a source stands for the posterior of `PLANCK`."""
+    return isinstance(source, str) and source.removeprefix("cobaya_clusters.") == "PlanckPrior"
+
+
 @dataclass(frozen=True)
 class Shift:
     """The significance of a difference (Raveri & Doux 2021, arXiv:2105.03324)."""
