@@ -8,7 +8,7 @@ low power of the number of observables, where a grid's grows exponentially.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import combinations
 from typing import NamedTuple
@@ -27,8 +27,11 @@ _HERMITE = np.array(
     ]
 )
 _FARTHEST = 1e15  # standard deviations, so that no power of them overflows
-_MOST_SWEEPS = 6
-_SETTLED = 0.1  # the shift of a mean, in standard deviations, that Mehler's terms may take up
+_ROUGH = 0.55  # the share of the nodes that a first estimate takes
+_MINOR = 0.01  # for a component with less of the total, that estimate is good enough
+_MOST_SWEEPS = 4
+# The shift of a mean, in standard deviations, that Mehler's terms may take up in the chief few.
+_SETTLED, _WATCHED = 0.3, 3
 
 
 class Normal(NamedTuple):
@@ -149,7 +152,7 @@ def ln_average(
         [(k, factor)] = others.items()
         ln_weight = ln_weight + _Tilted(factor, *normal.marginal(k), accuracy, 0).ln_average
     elif others:
-        ln_weight = _propagate(normal.only([*others]), [*others.values()], ln_weight, accuracy)
+        ln_weight = _ln_averages(normal.only([*others]), [*others.values()], ln_weight, accuracy)
     return log_sum(ln_weight)
 
 
@@ -159,37 +162,59 @@ def log_sum(terms: Array) -> Array:
     return peak + np.log(np.exp(np.maximum(terms - peak, -60)).sum(0))
 
 
-def _propagate(prior: Normal, factors: list[Factor], ln_weight: Array, accuracy: float) -> Array:
-    """`ln_weight` plus ln of each component's average."""
+def _tilt(
+    prior: Normal, sites: Mapping[int, _Site], k: int, factor: Factor, accuracy: float, order: int
+) -> _Tilted:
+    """Factor k times the prior and the other sites."""
+    # Starting afresh from the prior loses no digits, as dividing out a sharp site would.
+    for other, site in sites.items():
+        if other != k:
+            prior = site.applied(prior, other)
+    return _Tilted(factor, *prior.marginal(k), accuracy, order)
+
+
+def _ln_averages(prior: Normal, factors: list[Factor], ln_weight: Array, accuracy: float) -> Array:
+    """`ln_weight` plus ln of each component's average: roughly for all, and well for the chief."""
     sites: dict[int, _Site] = {}
+    rough = np.zeros_like(ln_weight)
+    for k, factor in enumerate(factors):
+        tilted = _tilt(prior, sites, k, factor, _ROUGH * accuracy, 2)
+        rough += tilted.ln_average
+        sites[k] = tilted.site()
+    result = ln_weight + rough
 
-    def tilt(k: int) -> _Tilted:
-        # Starting afresh from the prior loses no digits, as dividing out a sharp site would.
-        cavity = prior
-        for other, site in sites.items():
-            if other != k:
-                cavity = site.applied(cavity, other)
-        return _Tilted(factors[k], *cavity.marginal(k), accuracy, ORDER)
+    count = int((result >= log_sum(result) + math.log(_MINOR) * accuracy).sum(0).max())
+    clusters = result.shape[1]
+    chief = np.argsort(-result, axis=0)[: max(count, 1)] * clusters + np.arange(clusters)
 
-    rough = np.zeros_like(ln_weight)  # each factor's average, given those before it
+    def picked(array: Array) -> Array:
+        return array.reshape(*array.shape[:-2], -1).take(chief, -1)
+
+    sites = {k: _Site(*map(picked, site)) for k, site in sites.items()}
+    refined = _propagate(Normal(*map(picked, prior)), sites, factors, accuracy)
+    # For an outlier by thousands of sigma, huge terms cancel in the refinement.
+    leeway = 3 + 0.2 * np.abs(rough := picked(rough))
+    result.put(chief, picked(result) + np.clip(refined - rough, -leeway, leeway))
+    return result
+
+
+def _propagate(
+    prior: Normal, sites: dict[int, _Site], factors: list[Factor], accuracy: float
+) -> Array:
+    """ln of each normal's average, starting from these sites."""
     for sweep in range(_MOST_SWEEPS):
-        for k in range(len(factors)):
-            last = tilt(k)
-            rough += last.ln_average * (sweep == 0)
-            sites[k] = last.site()
-        tilted = [*map(tilt, range(len(factors) - 1)), last]
-
-        posterior, result, hermite, widths = prior, ln_weight, [], []
-        for k, each in enumerate(tilted):
-            site = sites[k]
-            result = result + site.ln_average(*posterior.marginal(k))
-            result += each.ln_average - site.ln_average(each.mean, each.sigma)
+        for k, factor in enumerate(factors) if sweep else ():
+            sites[k] = _tilt(prior, sites, k, factor, accuracy, 2).site()
+        posterior, result, hermite, widths = prior, np.zeros_like(prior.mean[0]), [], []
+        for k, factor in enumerate(factors):
+            site, tilted = sites[k], _tilt(prior, sites, k, factor, accuracy, ORDER)
+            result += site.ln_average(*posterior.marginal(k))
+            result += tilted.ln_average - site.ln_average(tilted.mean, tilted.sigma)
             posterior = site.applied(posterior, k)
-            mean, sigma = site.product(each.mean, each.sigma)
-            hermite.append(each.hermite(mean, sigma))
+            mean, sigma = site.product(tilted.mean, tilted.sigma)
+            hermite.append(tilted.hermite(mean, sigma))
             widths.append(sigma)
-        matters = result >= result.max(0) - 5
-        if max(np.abs(terms[0])[matters].max() for terms in hermite) < _SETTLED:
+        if max(np.abs(terms[0, :_WATCHED]).max() for terms in hermite) < _SETTLED:
             break
 
     pairs = np.zeros_like(result)
@@ -200,7 +225,4 @@ def _propagate(prior: Normal, factors: list[Factor], ln_weight: Array, accuracy:
             series += term
             series *= correlation
         pairs += series
-    # For an outlier by thousands of sigma the series diverges, and huge terms cancel in `result`.
-    result += np.log1p(np.clip(pairs, -0.5, 1))
-    leeway = 3 + 0.2 * np.abs(rough)
-    return np.clip(result, ln_weight + rough - leeway, ln_weight + rough + leeway)
+    return result + np.log1p(np.clip(pairs, -0.5, 1))  # for a far outlier the series diverges
