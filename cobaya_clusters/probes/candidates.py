@@ -4,6 +4,7 @@ Added to the Poisson likelihood of the bins, this gives -N + sum of ln dN / (d r
 which the bins no longer matter (Bocquet et al. 2019, arXiv:1812.01679).
 """
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +27,8 @@ from ..survey.grids import TINY
 from ..survey.model_options import model_parts
 from ..survey.sums import BinSums
 from .base import CatalogProbe
+
+_log = logging.getLogger("candidates")
 
 _PHOTOZ_REACH = 4.0  # standard deviations
 _MAX_Z_ERROR = 1.0
@@ -86,6 +89,7 @@ class Candidates(CatalogProbe):
     false_pivot: float = 5.0
     selection: SignalToNoise = field(init=False, repr=False)
     _own: Catalog | None = field(init=False, repr=False, default=None)
+    _warned: bool = field(init=False, repr=False, default=False)
     _last: _Prepared | None = field(init=False, repr=False, default=None)
 
     @classmethod
@@ -220,6 +224,9 @@ class Candidates(CatalogProbe):
         self, rows: Mapping[str, Array], sums: BinSums, values: Values, rng: np.random.Generator
     ) -> Mapping[str, Array]:
         """Every candidate of a mock is confirmed, and has an exact redshift."""
+        if isinstance(self.unconfirmed, str) and not self._warned:
+            self._warned = True
+            _log.warning("A mock has no unconfirmed candidates. To fit it, remove `unconfirmed`.")
         halo = rows["richness"], rows["true_z"], np.log(rows["true_mass"])
         columns = self.selection.draw_behind(values, *halo, rows, rng)[1]
         if self.z_error_column is not None:
