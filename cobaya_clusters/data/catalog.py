@@ -142,8 +142,9 @@ def _edges_below(values: Array, edges: Sequence[float]) -> Array:
     below = np.zeros(len(values), np.min_scalar_type(len(edges)))
     for edge in edges:
         # A Python float takes the column's precision, so a single-precision 0.35 is on the
-        # edge 0.35, as it is when the same catalogue is saved as text.
-        below += (values >= float(edge)).view(np.uint8)
+        # edge 0.35, as it is when the same catalogue is saved as text. A redshift of exactly 0
+        # stands for none, even if the bins start there.
+        below += (values >= float(edge) if edge else values > 0).view(np.uint8)
     return below
 
 

@@ -74,15 +74,15 @@ def read_astropy(file: Path, format: str, hdu: int | str | None) -> Any:
         return Table.read(file, format="ascii.cds", readme=str(file.with_name("ReadMe")))
     if format == "ascii.html" and text.lower().count("<table") > 1:
         raise InputError(f"{file}: the page has several tables. Keep one.")
-    guessing = {} if format == "ascii" else {"guess": False}
-    table = Table.read(text.splitlines(), format=format, **guessing)
-    for column in table.itercols():
-        if column.info.dtype.kind == "U" and (np.char.count(column, "\n") > 1).any():
-            raise InputError(
-                f"{file}: a quotation mark in column '{column.name}' joins several lines into "
-                "one cell. Remove the mark, or the line breaks."
-            )
-    return table
+    lines = text.splitlines()
+    if not re.search("cds|mrt|ipac|tex|html|fixed|rst", format):  # these have no quoting
+        for number, line in enumerate(lines, 1):
+            if line.count('"') % 2 and not line.lstrip().startswith("#"):
+                raise InputError(
+                    f'{file}: line {number}: a quotation mark (") is not closed, and would swallow '
+                    "the rows below it. Close or remove it."
+                )
+    return Table.read(lines, format=format, **({} if format == "ascii" else {"guess": False}))
 
 
 def _choose(file: Path, tables: dict[int, str], hdu: int | str | None) -> int:

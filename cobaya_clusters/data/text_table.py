@@ -98,11 +98,14 @@ class TextColumns(Sequence[Array]):
 
         layout = self.layout
         start = max(layout.start - offset, 0)
+        if layout.delimiter == "\t":  # a stray tab at the end of a line cannot be seen
+            lines = [
+                x[:-2] + "\n" if x.count("\t") == layout.width and x.endswith("\t\n") else x
+                for x in lines
+            ]
         rows = [line for line in lines[start:] if not NO_ROW.match(line)]
         if len(rows) < len(lines) - start:
-            comments = (line for line in lines[start:] if "#" in line and NO_ROW.match(line))
-            cells = (split(line.lstrip("# \t"), layout.delimiter) for line in comments)
-            self.commented_rows += sum(len(each) == layout.width for each in cells)
+            self._count_commented(lines[start:], rows[:1])
         if not rows:
             return [np.empty(0)] * len(wanted)
         if _TOTAL.match(rows[-1]):
@@ -128,6 +131,18 @@ class TextColumns(Sequence[Array]):
         ):
             raise InputError(f'{self.file}: rows are lost at a quotation mark ("). Remove it.')
         return [column.value for column in table.itercols()]
+
+    def _count_commented(self, lines: list[str], first_row: list[str]) -> None:
+        has_names = any(row.lstrip('" ')[:1].isalpha() for row in first_row)
+        for line in (line for line in lines if "#" in line and NO_ROW.match(line)):
+            cells = split(line.lstrip("# \t"), self.layout.delimiter)
+            if len(cells) == self.layout.width:
+                if has_names and line[1:2].isdigit() and cells[0].isdigit():
+                    raise InputError(
+                        f"{self.file}: '{line.strip()[:80]}' may be a comment, or a row whose name "
+                        "begins with #. Remove the line, or put the name in quotation marks."
+                    )
+                self.commented_rows += 1
 
     def _count_rows(self, lines: list[str], offset: int) -> int:
         """Count the rows slowly, stopping at the first line that is at fault."""

@@ -139,3 +139,10 @@ def test_a_placeholder_in_a_projection_table(tmp_path, column, value):
     table.write(source["file"], format="ascii.rdb", overwrite=True)
     with pytest.raises(InputError, match=r"placeholder.* z = 0\.1, lambda_true = 50"):
         RedMaPPer(source).check_bins((20, 30), 0.2, 0.3)
+
+
+def test_a_redshift_of_zero_is_in_no_bin(read):
+    table = clusters(100)
+    table["z"][:7] = 0
+    catalog, edges = read(table), ([0, 0.3, 1], [20, np.inf])
+    assert (catalog.bin(*edges).outside_z, len(catalog.inside(*edges).z)) == (7, 93)

@@ -180,3 +180,31 @@ def test_stated_units(stated, wanted, value):
 def test_units_that_cannot_be_converted(stated, message):
     with pytest.raises(InputError, match=f"column 'm' is in .*{message}"):
         read_table({f"m [{stated}]": [1.0]}).split_units().in_unit("m", "solMass")
+
+
+def test_a_cds_table_with_its_readme(tmp_path):
+    rule = "-" * 80
+    columns = [("1-  2", "I2  ", "id"), ("4-  7", "F4.2", "z"), ("9- 12", "F4.1", "lambda")]
+    lines = ["Byte-by-byte Description of file: table1.dat", rule, "Bytes Format Units Label", rule]
+    lines += [f"   {span}  {kind}  ---  {name}  A column" for span, kind, name in columns]
+    (tmp_path / "ReadMe").write_text("\n".join([*lines, rule, ""]))
+    (tmp_path / "table1.dat").write_text("".join(f"{i:2} {z:.2f} {n}\n" for i, z, n, _ in TABLE))
+    check({"file": tmp_path / "table1.dat", "format": "cds"})
+
+
+@pytest.mark.parametrize("format", ["ecsv", "basic"])
+def test_quotes_swallow_no_rows_in_astropys_readers(tmp_path, format):
+    file = tmp_path / "c"
+    Table({**TABLE[:5].columns, "note": list("abXXc")}).write(file, format=f"ascii.{format}")
+    file.write_text(file.read_text().replace(" X\n", ' "\n'))
+    with pytest.raises(InputError, match="quotation mark"):
+        read_catalog({"file": file, "format": format})
+
+
+def test_a_stray_tab_and_a_name_that_looks_like_a_comment(tmp_path):
+    file, text = tmp_path / "c", "\n".join(["id,z,lambda", *(f"A{row}" for row in ROWS)])
+    file.write_text(text.replace(",", "\t").replace("\nA7", "\t\nA7"))
+    check(file)
+    file.write_text(text.replace("A7", "#7"))
+    with pytest.raises(InputError, match="whose name begins with #"):
+        read_catalog(file)

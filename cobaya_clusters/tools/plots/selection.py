@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterSciNotation, LogLocator
 
 from ...aliases import Array
 from ...analysis import Expectation
@@ -82,6 +83,10 @@ def selection_figure(expected: Expectation) -> Figure:
     mass_label = rf"$M_\mathrm{{{curves.sums.halos.definition}}}$ [$M_\odot$]"
     for axes in (bins, complete):
         axes.set(xscale="log", xlabel=mass_label, xlim=(lightest, curves.mass[-1]), ylim=(0, 1.03))
+        if curves.mass[-1] < 100 * lightest:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.xaxis.set_major_formatter(LogFormatterSciNotation(minor_thresholds=(np.inf,) * 2))
+        axes.tick_params(axis="x", which="minor", labelbottom=False)
     for axes in (pure, blended):
         axes.set(xlabel=r"richness $\lambda$", xlim=edges[[0, -1]])
         log_axis(axes.xaxis)
