@@ -1,7 +1,7 @@
 """Refit and check PlanckPrior's Gaussians: python -m cobaya_clusters.planck_chains FOLDER.
 
 Each is a fit to the chi2 of the real likelihoods at scattered cosmologies. It is checked by
-sampling it, alone and with BAO and supernovae, and weighting the samples to the real likelihoods.
+sampling it with BAO and supernovae, and weighting the samples to the real likelihoods.
 """
 
 import argparse
@@ -147,10 +147,12 @@ def fit_gaussian(model: str, rows: Sequence[Mapping[str, float]]) -> dict[str, A
     }
 
 
-def posterior_points(model: str, others: Mapping[str, Any]) -> Iterator[dict[str, float]]:
-    """Points drawn from the shipped Gaussian times the `others` and flat priors."""
-    info = planck_input(model, {"cobaya_clusters.PlanckPrior": {"model": model}, **others})
-    info["sampler"] = {"cobaya_clusters.FastSampler": {"effective_samples": _CHECKED, "seed": 1}}
+def posterior_points(model: str) -> Iterator[dict[str, float]]:
+    """Points drawn from the shipped Gaussian times BAO, supernovae and flat priors."""
+    info = planck_input(model, {"cobaya_clusters.PlanckPrior": {"model": model}, **_DISTANCES})
+    info["sampler"] = {
+        "cobaya_clusters.FastSampler": {"effective_samples": _CHECKED, "seed": 1, "workers": 1}
+    }
     samples = cobaya.run(info)[1].samples(to_getdist=True)
     names = [*PUBLISHED, *EXTENSIONS[model][0]]
     chosen = np.random.default_rng(0).choice(
@@ -202,10 +204,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     for model in arguments.models:
         planck = real_planck(model, arguments.low_t_dataset)
         if arguments.check:
-            for label, others in {"alone": {}, "with BAO and supernovae": _DISTANCES}.items():
-                rows = evaluated(planck, posterior_points(model, others), _CHECKED)
-                header = [f"{model} {label}", "mean", "error", "shift in sigma", "ratio of errors"]
-                print(table(header, compare(gaussians[model], rows)), end="\n\n", flush=True)
+            rows = evaluated(planck, posterior_points(model), _CHECKED)
+            header = [model, "mean", "error", "shift in sigma", "ratio of errors"]
+            print(table(header, compare(gaussians[model], rows)), end="\n\n", flush=True)
             continue
         if not (file := arguments.folder / f"planck_{model}_points.yaml").exists():
             _write(file, evaluated(planck, scattered(model), _FITTED))

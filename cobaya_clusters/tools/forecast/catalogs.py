@@ -42,7 +42,8 @@ class MockClusters:
     @classmethod
     def draw(cls, name: str, true: Expectation, cut: Analysis) -> "MockClusters":
         """From the `true` model, in the bins that `cut` uses."""
-        drawer, rng, found = SurveyDrawer(true), np.random.default_rng(0), []
+        drawer, rng = SurveyDrawer(true), np.random.default_rng(0)
+        found: list[Catalog] = []
         detections = measured = 0
         while measured < _MEASURED and detections < _MOST_DETECTIONS and len(found) < _MOST_SURVEYS:
             drawn = drawer.draw(rng).data.catalog

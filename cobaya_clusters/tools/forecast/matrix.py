@@ -1,6 +1,5 @@
 """A Fisher matrix whose priors can be changed at no cost."""
 
-import json
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,39 +13,18 @@ import numpy as np
 from scipy.special import ndtri
 
 from ...aliases import Array
-from ...data.covariance import read_covariance
+from ...data.covariance import check_covariance, read_matrix
 from ...data.output import FilePath, new_files
 from ...data.tables import existing_file, read_table
 from ...errors import InputError
 from ...options import number, unknown
 from .inversion import unit_scale, without_noise
 from .posterior import Factor, Posterior, parallel
+from .saved import decode, encode
 
 SUFFIX = ".fisher.json"
-_FORMAT = 2
 #: A Gaussian prior's standard deviation; 0 fixes the parameter, and "flat" frees it altogether.
 Width = float | str
-
-
-def _as_json(value: Array | Factor) -> Any:
-    if isinstance(value, Factor):  # JSON has no infinity
-        return vars(value) | {"edges": np.where(np.isinf(value.edges), None, value.edges)}
-    return value.tolist()
-
-
-def _factor(saved: Mapping[str, Any]) -> Factor:
-    row, edges, density = (np.array(saved[key], float) for key in ("row", "edges", "density"))
-    edges[[0, -1]] = np.where(np.isnan(edges[[0, -1]]), [-math.inf, math.inf], edges[[0, -1]])
-    return Factor(row, edges, density)
-
-
-def _centred(widths: Mapping[str, float], names: list[str]) -> dict[str, Any]:
-    """Format 1 kept only the ranges' widths, and took them to be centred on the point."""
-    rows = np.eye(len(names))
-    return {
-        name: [{"row": rows[names.index(name)], "edges": [-width / 2, width / 2], "density": [1]}]
-        for name, width in widths.items()
-    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -287,7 +265,10 @@ class Forecast:
         is_file = isinstance(source, str | Path)
         if is_file and str(source).endswith(".covmat"):
             raise InputError(f"{source} is a covariance. Give its inverse, the Fisher matrix.")
-        matrix = read_covariance(source, None, "Fisher matrix", definite=False)
+        matrix, place = read_matrix(source, "Fisher matrix")
+        if matrix.ndim != 2 or matrix.shape != matrix.T.shape or not matrix.size:
+            raise InputError(f"{place}: give one row and one column for each parameter.")
+        matrix = check_covariance(matrix, place, definite=False)
         if names is None:
             names = read_table(source).names if is_file else ()
         if len(names) != len(matrix) or not all(names):
@@ -374,9 +355,9 @@ class Forecast:
 
     def save(self, path: FilePath, *, force: bool = False) -> Path:
         """Write the fields as JSON, from which `load` needs no derivatives."""
-        data = {"format": _FORMAT} | {each.name: getattr(self, each.name) for each in fields(self)}
+        data = {each.name: getattr(self, each.name) for each in fields(self)}
         with new_files([path], force) as (draft,):
-            draft.write_text(json.dumps(data, default=_as_json) + "\n", encoding="utf-8")
+            draft.write_text(encode(data), encoding="utf-8")
         return Path(path).expanduser().absolute()
 
     @classmethod
@@ -384,21 +365,7 @@ class Forecast:
         """Read what `save` wrote, in this release or an earlier one."""
         file = existing_file(path, "forecast")
         try:
-            data = json.loads(file.read_text(encoding="utf-8-sig"))
-            if (version := data.pop("format")) == 1:
-                data |= {"pulls": {}, "factors": _centred(data.pop("ranges"), data["names"])}
-            elif version != _FORMAT:
-                raise ValueError("it comes from a later release")
-            data["factors"] = {
-                name: tuple(map(_factor, owned)) for name, owned in data["factors"].items()
-            }
-            for key in ("names", "fixed"):
-                data[key] = tuple(data[key])
-            for key in ("terms", "gradients", "pulls"):
-                data[key] = {name: np.array(each, float) for name, each in data[key].items()}
-            for key in ("step_change", "noise"):
-                data[key] = np.array(data[key], float)
-            forecast = cls(**data)
+            forecast = cls(**decode(file.read_text(encoding="utf-8-sig")))
             forecast.covariance_of(forecast.values)
         except (ValueError, KeyError, TypeError, AttributeError, IndexError) as error:
             raise InputError(

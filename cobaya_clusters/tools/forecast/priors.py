@@ -138,7 +138,7 @@ class _Shape:
             for outside in excluded[np.argsort(np.vecdot(scaled @ weights, scaled))]:
                 if len(walls) < _MOST_PLANES and all(each.at(outside @ each.row) for each in walls):
                     normal = _plane(self.logp, inside, outside, self.sigma)
-                    wall = Factor.between(normal, -math.inf, 1 + normal @ inside)
+                    wall = Factor.between(normal, -math.inf, 1 + float(normal @ inside))
                     if (wall.at(near @ normal) == 0).sum() <= _MISPLACED * len(near):
                         walls.append(wall)
             factors = {**self.forecast.factors, self.term: tuple(walls)}
@@ -167,9 +167,8 @@ class _Shape:
         if misfit.max() < 1e-3:
             return []
         worst = self.probes[np.flatnonzero(misfit > 1e-3)[:12]]
-        slopes = (
-            np.array([gradient(self.logp, each, 1e-5 * self.sigma) for each in worst]) * self.sigma
-        )
+        steps = list(1e-5 * self.sigma)
+        slopes = np.array([gradient(self.logp, each, steps) for each in worst]) * self.sigma
         slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300
         _, sizes, axes = np.linalg.svd(slopes)
         if not sizes[0]:  # it has steps

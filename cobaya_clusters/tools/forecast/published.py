@@ -48,7 +48,7 @@ def _bao(bao: Any, _: Inputs) -> Form:
             chi2 = -2 * np.log(bao.grid_data[:, -1] + 1e-300)
             return _table_precision(bao.grid_data[:, :-1], chi2)
         if bao.prob_dist:
-            points = np.linspace(*bao.prob_dist_bounds, 400)[:, None]
+            points = np.linspace(bao.prob_dist_bounds[0], bao.prob_dist_bounds[1], 400)[:, None]
             return _table_precision(points, -2 * np.array(list(map(bao.logpdf, points))))
         return bao.invcov
 
@@ -62,7 +62,7 @@ def _supernovae(sn: Any, inputs: Inputs) -> Form:
         moduli[sn.is_calibrator] = 0
     if sn.use_abs_mag:
         moduli += inputs["Mb"]
-    slopes = ()
+    slopes: tuple[float, ...] = ()
     if sn.marginalize:  # over the light curves' slopes, which have no effect on the model
         slopes = sn.marginalize_params["alpha_centre"], sn.marginalize_params["beta_centre"]
     elif sn.alphabeta_covmat:
