@@ -20,7 +20,8 @@ from .messages import LoggedInputError
 #: up to 1e-3. With this many for each e-fold, it moves smoothly.
 K_PER_LOGINT = 20
 _PERTURBATIONS = ("Pk_grid", "sigma_R", "sigma8_z", "fsigma8")
-_UNLESS_GIVEN = {"w": -1.0, "wa": 0.0, "omk": 0.0}
+_UNLESS_GIVEN = {"w": -1.0, "wa": 0.0, "omk": 0.0, "nnu": 3.044}
+_MODELS_OF_W = ("fluid", "ppf", "DarkEnergyFluid", "DarkEnergyPPF")
 _CLASS_NAMES = {
     "H0": "H0",
     "ombh2": "omega_b",
@@ -30,6 +31,7 @@ _CLASS_NAMES = {
     "w": "w0_fld",
     "wa": "wa_fld",
     "omk": "Omega_k",
+    "nnu": "Neff",
 }
 _FEWEST_TRIALS, _MOST_TRIALS, _TRIAL_SECONDS = 20, 2000, 5.0
 
@@ -76,15 +78,20 @@ def parameter_reader(provider: Provider, code: Theory, name: str) -> Callable[[]
     own = _own_name(code, name)
     if given := given_as(code, name):
         return partial(provider.get_param, given)
-    if (fixed := getattr(code, "extra_args", {}).get(own, _UNLESS_GIVEN.get(name))) is not None:
-        return partial(float, fixed)
-    if own not in code.get_can_provide_params():
-        raise InputError(
-            f"The model reads the cosmological parameter `{name}`, which {code.get_name()} is not "
-            "given and cannot derive. Add it to `params`."
-        )
-    ask(provider, code, own, None)
-    return partial(code.get_param, own)
+    extra_args = getattr(code, "extra_args", {})
+    if own in extra_args:
+        return partial(float, extra_args[own])
+    if own in code.get_can_provide_params():
+        ask(provider, code, own, None)
+        return partial(code.get_param, own)
+    has_w = extra_args.get("dark_energy_model", "fluid") in _MODELS_OF_W
+    has_w &= "wde_w_array" not in extra_args and not given_as(code, "wde_w_array")
+    if name in _UNLESS_GIVEN and (has_w or name not in ("w", "wa")):
+        return partial(float, _UNLESS_GIVEN[name])
+    raise InputError(
+        f"The model reads the cosmological parameter `{name}`, which {code.get_name()} is not "
+        "given and cannot derive. Add it to `params`."
+    )
 
 
 def prior_draws(model: Model, count: int) -> Iterator[dict[str, Any]]:

@@ -21,7 +21,7 @@ from .messages import logged
 from .spectrum import Needs, Spectrum
 
 _NUISANCE = {"hmf_s": r"s_\mathrm{HMF}", "hmf_q": r"q_\mathrm{HMF}"}
-_COSMOLOGY = ("H0", "ombh2", "omch2", "omnuh2", "mnu", "omk", "ns", "As", "sigma8", "w", "wa")
+_COSMOLOGY = "H0 ombh2 omch2 omnuh2 mnu nnu omk ns As sigma8 w wa".split()  # noqa: SIM905
 
 
 def declared(labels: Mapping[str, str]) -> dict[str, Any]:

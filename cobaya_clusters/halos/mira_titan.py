@@ -27,6 +27,7 @@ _DESIGN = {
     "w": ("w_0", -1.3, -0.7),
     "w + wa": ("w_0 + w_a", -(1.3**4), -(0.3**4)),
 }
+_NEUTRINO_SPECIES = (2.99, 3.1)  # the simulations all have 3.04
 _ROUNDING = 1e-9
 _Z = np.array([0.0, 0.101, 0.242, 0.434, 0.656, 1.01, 1.61, 2.02])
 _LOG10_MASS_H = np.linspace(13, 16, 301)
@@ -55,7 +56,7 @@ class MiraTitan(MassFunction):
 
     @property
     def cosmological(self) -> tuple[str, ...]:
-        return "ns", "sigma8", "w", "wa"
+        return "ns", "sigma8", "w", "wa", "nnu"
 
     def multiplicity(self, peaks: Peaks) -> Array:
         table = _ln_ratio(peaks.cosmology)(np.log1p(np.minimum(peaks.z[:, 0], _Z[-1])))
@@ -79,6 +80,8 @@ class MiraTitan(MassFunction):
                 beyond.append(f"{low:.3g} < {name} < {high:.3g} ({share:.1%} lies outside)")
         if np.any(known.get("omk", 0)):
             beyond.append("omk = 0")
+        if not _within(known.get("nnu", 3.044), *_NEUTRINO_SPECIES).all():
+            beyond.append("nnu = 3.04")
         parts = [f"The priors reach beyond {', '.join(beyond)}."] if beyond else []
         if derived and any(np.ptp(values) for values in draws.values()):
             parts.append(f"It also needs {', '.join(derived)}, which the priors may not ensure.")
@@ -106,6 +109,8 @@ def _design_point(cosmology: LinearCosmology) -> dict[str, float]:
     flat = 100 * h * np.sqrt(omega_m / a**3 + dark_energy)
     if np.abs(cosmology.hubble(_Z) / flat - 1).max() > _BACKGROUND_TOLERANCE:
         raise UnphysicalError("mira_titan holds only in flat universes with w0 and wa.")
+    if not _within(given["nnu"], *_NEUTRINO_SPECIES):
+        raise UnphysicalError("mira_titan holds only for three species of neutrino.")
     values = {
         **given,
         "ommh2": omega_m * h**2,

@@ -142,7 +142,7 @@ def test_the_nonlinear_spectrum_and_its_continuation(version):
 
 def test_class_gives_the_nonlinear_spectrum_and_parameters():
     pytest.importorskip("classy")
-    request = {"nonlinear": True, "distances_to": 4, "cosmological": ["ns", "w", "sigma8"]}
+    request = {"nonlinear": True, "distances_to": 4, "cosmological": ["ns", "w", "sigma8", "nnu"]}
     want, got = (
         evaluated(request, **code).get_halo_mass_function().cosmology
         for code in (
@@ -193,3 +193,6 @@ def test_a_bad_first_point_is_only_rejected():
 def test_an_unknown_cosmological_parameter_is_refused():
     with pytest.raises(InputError, match="`wibble`, which camb is not given"):
         model_of({"cosmological": ["wibble"]})
+    table = {"use_tabulated_w": True, "wde_a_array": [0.1, 1.0], "wde_w_array": [-0.7, -0.7]}
+    with pytest.raises(InputError, match="`w`, which camb is not given"):  # it is not -1
+        model_of({"cosmological": ["w"]}, extra_args=table)

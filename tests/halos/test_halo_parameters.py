@@ -159,11 +159,13 @@ def test_mira_titan_has_zero_likelihood_outside_its_range_and_says_so(caplog):
         assert "mira_titan" not in caplog.text
         info["params"]["sigma8"] = {"prior": {"min": 0.6, "max": 1.0}}
         info["params"]["omk"] = {"prior": {"min": -0.1, "max": 0.1}}
+        info["params"]["nnu"] = {"prior": {"min": 2, "max": 4}}
         model = cobaya.get_model(info)
     assert "0.7 < sigma8 < 0.9" in caplog.text
     assert "omk = 0" in caplog.text
-    logp = [model.loglike(x, return_derived=False) for x in ([0.8, 0], [0.91, 0], [0.8, 0.02])]
-    assert np.isfinite(logp).tolist() == [True, False, False]
+    points = [0.8, 0, 3.044], [0.91, 0, 3.044], [0.8, 0.02, 3.044], [0.8, 0, 3.5]
+    logp = [model.loglike(point, return_derived=False) for point in points]
+    assert np.isfinite(logp).tolist() == [True, False, False, False]
 
 
 @pytest.mark.parametrize("z_edges", [[0.2, 0.6], [1.8, 2.2, 2.9]])
