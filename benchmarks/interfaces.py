@@ -34,6 +34,9 @@ COMMANDS = {
     "verify": [CLUSTERS, "verify", "chains/fit"],
     "modes": [CLUSTERS, "modes", "chains/fit"],
     "plot": [CLUSTERS, "plot", "chains/fit"],
+    "report": [CLUSTERS, "report", "chains/fit"],
+    "blind": [CLUSTERS, "blind", "fit.yaml"],
+    "fit": [CLUSTERS, "fit", "fit.yaml", "-o", "chains/fast", "--seed", "1"],
 }
 SMALL_ONLY = {
     "validate, 50 mocks": [CLUSTERS, "validate", "fit.yaml", "--mocks", "50"],
