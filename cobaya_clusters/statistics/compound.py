@@ -26,12 +26,17 @@ _CONVERGED = 1e-8  # the sum of squares of the changes in ln(rate) that a furthe
 _NEGLIGIBLE = 5e-4
 
 
-def _solve(precision: Array, pull: Array) -> tuple[Array, Array]:
-    """precision^-1 pull, and the Cholesky factor, for one cell or a stack of them."""
-    if pull.ndim == 1:  # NumPy's wrappers take five times as long as such a small solution
-        factor, solution, _ = lapack.dposv(precision, pull)
-        return solution, factor
-    return np.linalg.solve(precision, pull[..., None])[..., 0], np.linalg.cholesky(precision)
+def _newton(loading: Array, rate: Array, gradient: Array) -> tuple[Array, Array]:
+    """Newton's step for the modes, and the Cholesky factor of their posterior precision.
+
+    `loading` is (modes, bins); the others have a first axis of cells if there is more than one.
+    """
+    if rate.ndim == 1:  # NumPy's wrappers take five times as long as such a small solution
+        precision = (loading * rate).dot(loading.T)
+        factor, step, _ = lapack.dposv(precision + identity(len(loading)), gradient)
+        return step, factor
+    precision = (loading * rate[:, None]) @ loading.T + identity(len(loading))
+    return np.linalg.solve(precision, gradient[..., None])[..., 0], np.linalg.cholesky(precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,22 +77,17 @@ class PoissonCounts:
     def compound_logp(self, mean: Array, response: Array) -> float:
         """ln L for the mean of one cell, (bins,), and its `response` to each mode."""
         loading = response.T / mean  # (modes, bins)
-        ln_median = np.log(mean) - 0.5 * np.vecdot(loading, loading, axis=0)
-        across, prior = loading.T, identity(len(loading))
-
-        def newton(rate: Array, gradient: Array) -> tuple[Array, Array]:
-            if rate.ndim == 1:
-                return _solve((loading * rate).dot(across) + prior, gradient)
-            return _solve((loading * rate[:, None]) @ across + prior, gradient)
+        across = loading.T
+        ln_median = np.log(mean) - 0.5 * np.vecdot(across, across)
 
         # Newton's method, from the least-squares fit to the logarithm of the counts.
         observed, rate, ln_rate = self._first_guess
-        modes, _ = newton(rate, (rate * (ln_rate - ln_median)).dot(across))
+        modes, _ = _newton(loading, rate, (rate * (ln_rate - ln_median)).dot(across))
         for _ in range(_MAX_STEPS):
             ln_rate = ln_median + modes.dot(loading)
             rate = np.exp(np.minimum(ln_rate, 100))
             gradient = (observed - rate).dot(across) - modes
-            step, factor = newton(rate, gradient)
+            step, factor = _newton(loading, rate, gradient)
             change = step.dot(loading)
             if (size := np.vdot(change, change)) < _CONVERGED:
                 break
@@ -102,7 +102,7 @@ class PoissonCounts:
         if self._nearly_normal:
             return laplace
         rate = rate.reshape(self.observed.shape)
-        covariance = np.linalg.inv((loading * rate[:, None]) @ across + prior)
+        covariance = np.linalg.inv((loading * rate[:, None]) @ across + identity(len(loading)))
         return laplace + self._beyond_laplace(rate, across, covariance)
 
     def _beyond_laplace(self, rate: Array, loading: Array, covariance: Array) -> float:
