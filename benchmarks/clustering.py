@@ -4,7 +4,7 @@
 
 Both codes start from a spectrum that is already computed, and have redshift-space distortions. Ours
 includes the mass function and the counts; pyccl is handed each bin's dN/dz and bias. It is timed as
-its manual runs it, and with the fewest multipoles and radial points that hold about 0.5%.
+its manual runs it, and with the fewest multipoles and radial points that hold about 1%.
 """
 
 import warnings
@@ -13,6 +13,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 import pyccl as ccl
+from scipy.interpolate import CubicSpline
 from timing import Step, milliseconds, nudge
 from workloads import COSMOLOGY, PHOTOZ, RELATION, W1, Info
 
@@ -22,7 +23,7 @@ from cobaya_clusters.components.evaluation import evaluate
 from cobaya_clusters.tools.inputs import prepare
 
 ANGLES = np.geomspace(2.5, 250, 21)
-CCL_SETTINGS = {"default": (200, {}), "tuned": (70, {"fkem_Nchi": 300, "fkem_chi_min": 200.0})}
+CCL_SETTINGS = {"default": (200, {}), "tuned": (45, {"fkem_Nchi": 300, "fkem_chi_min": 200.0})}
 
 
 def expectation(bins: Info, **clustering: object) -> Expectation:
@@ -55,9 +56,11 @@ def ccl_step(start: Expectation, multipoles: int, settings: Info) -> Step:
     densities = {"Omega_c": COSMOLOGY["omch2"] / h**2, "Omega_b": COSMOLOGY["ombh2"] / h**2}
     cosmology = ccl.Cosmology(**densities, h=h, A_s=COSMOLOGY["As"], n_s=COSMOLOGY["ns"])
     cosmology.compute_nonlin_power()
-    z, density = sums.grid.z, sums.density[0]
-    bias = sums.density[1] / density / sums.halos.cosmology.growth(z)
-    ell = np.unique(np.geomspace(1, 6e4, multipoles).astype(int)).astype(float)
+    z, nodes = np.linspace(*sums.grid.z[[0, -1]], 500), sums.grid.z
+    bias = sums.density[1] / sums.density[0] / sums.halos.cosmology.growth(nodes)
+    number = sums.kernel[:, None] / sums.grid.weights * sums.density[0]
+    bias, number = (CubicSpline(nodes, each, axis=-1)(z).clip(min=0) for each in (bias, number))
+    ell = np.unique(np.geomspace(2, 6e4, multipoles).astype(int)).astype(float)
     # Two Gauss points average over each annulus.
     theta = ANGLES[:-1, None] + np.diff(ANGLES)[:, None] * (0.5 + np.array([-1, 1]) / 12**0.5)
 
@@ -68,10 +71,10 @@ def ccl_step(start: Expectation, multipoles: int, settings: Info) -> Step:
 
     def step(_: int) -> Array:
         results = []
-        for kernel in sums.kernel / sums.grid.weights:
+        for in_bin in number:
             tracers = [
-                ccl.NumberCountsTracer(cosmology, has_rsd=True, dndz=(z, kernel * n), bias=(z, b))
-                for n, b in zip(density, bias, strict=True)
+                ccl.NumberCountsTracer(cosmology, has_rsd=True, dndz=(z, n), bias=(z, b))
+                for n, b in zip(in_bin, bias, strict=True)
             ]
             results.append([correlate(*pair) for pair in combinations_with_replacement(tracers, 2)])
         return np.array(results)
