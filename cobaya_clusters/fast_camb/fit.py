@@ -10,13 +10,13 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..aliases import Array
-from .power import Boost, Power
+from .power import Nonlinear, Power
 from .process import Process
 from .products import AMPLITUDE, HUBBLE, Background, Derived, Group, Scaling, Sigmas, Spectra
 from .space import Inputs, Products, Space
 
 # In the order of restoring: the spectra need the amplitude that Sigmas gives.
-_GROUPS = (Background, Derived, Sigmas, Power, Boost, Spectra)
+_GROUPS = (Background, Derived, Sigmas, Power, Nonlinear, Spectra)
 # The error at a point is judged from the worst of this many nearest runs, each left out in turn.
 _NEIGHBOURS = 6
 _REGION = ("limits", "succeeded", "failed", "margin", "coverage")
@@ -55,9 +55,10 @@ class GroupFit:
 
     def expected_error(self, points: Array) -> Array:
         """In units of the tolerance."""
-        similarity = self.process.similarity(self.scaled(points))
+        scaled = self.scaled(points)
+        similarity = self.process.similarity(scaled)
         roughness = self.roughness[_nearest(similarity)].max(axis=1)
-        return roughness * np.sqrt(self.process.variance(similarity))
+        return roughness * np.sqrt(self.process.variance(scaled, similarity))
 
 
 def _nearest(similarity: Array) -> Array:
@@ -123,8 +124,8 @@ class Surrogate:
             products[AMPLITUDE] = np.array(inputs["As"])
         for fit, similarity, rough in zip(self.fits, similarities, roughnesses, strict=True):
             process = fit.process
-            squared_error += rough * rough * float(process.variance(similarity))
             scaled = process.scaled(coordinates[: len(process.lengths)])
+            squared_error += rough * rough * float(process.variance(scaled, similarity))
             values = fit.scaling.backward(process.predict(scaled, similarity))
             products |= fit.group.restore(values, inputs, products)
         return products, squared_error**0.5

@@ -57,8 +57,12 @@ class _ReadsAnyState(CAMB):
         return self.shown
 
 
-def _product(kind: str, pair: tuple[str, ...]) -> str:
-    return f"{kind}/{' '.join(pair)}"
+def _spectrum_parts(name: tuple[Any, ...]) -> list[str]:
+    """The products that make up an entry ("sigma_R", *pair) or ("Pk_grid", nonlinear, *pair)."""
+    pair = " ".join(name[-2:])
+    if name[0] == "sigma_R":
+        return [f"fixed/z/{pair}", f"fixed/R/{pair}", f"sigma/{pair}"]
+    return ["k", "fixed/z", f"nonlinear/power/{pair}" if name[1] else f"power/{pair}"]
 
 
 def _array_name(name: str) -> str:
@@ -187,14 +191,8 @@ class InnerCAMB:
             elif isinstance(name, str):
                 products[_array_name(name)] = state[name]
                 products[f"fixed/{_array_name(name)}"] = self.redshifts(name)
-            elif name[0] == "sigma_R":
-                parts = (_product(kind, name) for kind in ("fixed/z", "fixed/R", "sigma"))
-                products |= zip(parts, state[name], strict=True)
             else:
-                products["k"], products["fixed/z"], power = state[name]
-                if name[1]:
-                    power = power / state["Pk_grid", False, *name[2:]][2]
-                products[_product("boost" if name[1] else "power", name[2:])] = power
+                products |= zip(_spectrum_parts(name), state[name], strict=True)
         return {name: np.array(value, dtype=float) for name, value in products.items()}
 
     @cached_property
@@ -210,14 +208,8 @@ class InnerCAMB:
                 )
             elif isinstance(name, str):
                 layout[name] = [_array_name(name)], lambda values: values
-            elif name[0] == "sigma_R":
-                parts = [_product(kind, name) for kind in ("fixed/z", "fixed/R", "sigma")]
-                layout[name] = parts, lambda *arrays: arrays
-            elif name[1]:
-                parts = ["k", "fixed/z", _product("power", name[2:]), _product("boost", name[2:])]
-                layout[name] = parts, lambda k, z, linear, boost: (k, z, linear * boost)
             else:
-                layout[name] = ["k", "fixed/z", _product("power", name[2:])], lambda *arrays: arrays
+                layout[name] = _spectrum_parts(name), lambda *arrays: arrays
         derived = list(self.theory.derived_extra)
         layout["derived_extra"] = (
             [_derived_name(name) for name in derived],
@@ -252,7 +244,7 @@ class InnerCAMB:
                 rows[_array_name(name)] = nearest_rows(self.redshifts(name), stored)
                 enough = rows[_array_name(name)] is not None
             elif name[0] == "sigma_R":
-                radii = products[_product("fixed/R", name)]
+                radii = products[_spectrum_parts(name)[1]]
                 enough = np.array_equal(first, wanted["z"]) and np.array_equal(radii, wanted["R"])
             else:
                 redshifts = nearest_rows(wanted["z"], products["fixed/z"])

@@ -24,8 +24,8 @@ Substitute = Callable[[Source], AbstractContextManager[None]]
 _DRAWS = 120  # from the Gaussian, among which the points to compare are chosen
 _SEARCHES = 8
 _WIDER = 20  # than Planck's errors, for the first runs if there are no CMB data
-# Where the search for a posterior starts, and its first steps. No result depends on these.
-_GUESSES = {
+#: Where the search for a posterior starts, and its first steps. No result depends on these.
+GUESSES = {
     "ombh2": (0.0224, 1.5e-4),
     "omch2": (0.12, 1.2e-3),
     "H0": (67.4, 0.5),
@@ -93,8 +93,8 @@ class Posterior:
 
     def _guess(self, near_planck: bool) -> None:
         varied = self._prior.space.varied
-        known = [i for i, name in enumerate(varied) if name in _GUESSES]
-        values, widths = np.reshape([_GUESSES[varied[i]] for i in known], (-1, 2)).T
+        known = [i for i, name in enumerate(varied) if name in GUESSES]
+        values, widths = np.reshape([GUESSES[varied[i]] for i in known], (-1, 2)).T
         widths = widths * (1 if near_planck else _WIDER)
 
         def residuals(scores: Array) -> Array:

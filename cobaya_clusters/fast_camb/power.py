@@ -21,7 +21,7 @@ _TYPICAL_HORIZON = 150.0  # Mpc
 _ENVELOPE_WIDTH = 0.5  # in ln k
 _LAST_STEP = 0.22  # in ln k, as CAMB's: those who extrapolate take their slope from it
 _POINTWISE = 10  # the allowance of P(k) itself, in units of that of sigma(R)
-_BOOST = 3  # that of the nonlinear boost, likewise
+_NONLINEAR = "nonlinear/"
 _FLOOR = 1e-4  # of the envelope, so that P has a logarithm
 
 
@@ -88,10 +88,19 @@ class _OnWavenumbers(Group):
         ln_k, following = self._grid
         return ln_k - following * max(-1, min(1, log(_sound_horizon(inputs) / _TYPICAL_HORIZON)))
 
-    def _resampled(self, products: Products, inputs: Inputs, divisor: Array | float) -> Array:
+    def _over_shape(
+        self, products: Products, names: list[str], inputs: Inputs, known: Products
+    ) -> Array:
+        shape = known[AMPLITUDE] * _rough_shape(products["k"], inputs)
+        return np.concatenate([products[name] for name in names]) / shape
+
+    def _linear(
+        self, products: Products, names: list[str], inputs: Inputs, known: Products
+    ) -> Array:
+        """Linear spectra over the rough shape, at these wavenumbers."""
         ln_k = np.log(products["k"])
-        tables = np.concatenate([products[name] for name in self.names]) / divisor
-        return CubicSpline(ln_k, tables, axis=1)(np.clip(self._ln_k(inputs), *ln_k[[0, -1]]))
+        spline = CubicSpline(ln_k, self._over_shape(products, names, inputs, known), axis=1)
+        return spline(np.clip(self._ln_k(inputs), *ln_k[[0, -1]]))
 
 
 class Power(_OnWavenumbers):
@@ -108,17 +117,19 @@ class Power(_OnWavenumbers):
         return values.reshape(2, -1, len(self._grid[0]))
 
     def values(self, products: Products, inputs: Inputs, known: Products) -> Array:
-        shape = known[AMPLITUDE] * _rough_shape(products["k"], inputs)
-        ratio = self._resampled(products, inputs, shape)
+        ratio = self._linear(products, self.names, inputs, known)
         envelope = ratio @ self._smoothing
         return np.concatenate([envelope, ratio / envelope]).ravel()
 
     def restore(self, values: Array, inputs: Inputs, known: Products) -> Products:
         k = np.exp(self._ln_k(inputs))
         envelope, wiggles = self._tables(values)
-        shape = known[AMPLITUDE] * _rough_shape(k, inputs)
-        power = envelope * np.maximum(wiggles, _FLOOR) * shape
-        return {name: power[rows] for name, rows in self._rows.items()} | {"k": k}
+        smooth = envelope * (known[AMPLITUDE] * _rough_shape(k, inputs))
+        power = smooth * np.maximum(wiggles, _FLOOR)
+        products = {"k": k}
+        for name, rows in self._rows.items():
+            products[name], products["smooth/" + name] = power[rows], smooth[rows]
+        return products
 
     def scaling(self, values: Array) -> Scaling:
         in_envelope = np.arange(values.shape[1]) < values.shape[1] // 2
@@ -141,31 +152,41 @@ class Power(_OnWavenumbers):
         return max(of_sigma, of_power / _POINTWISE) / self.tolerance
 
 
-class Boost(_OnWavenumbers):
-    """The nonlinear spectrum over the linear one, good to three tolerances over each e-fold in k.
+class Nonlinear(_OnWavenumbers):
+    """The nonlinear P(z, k), good to ten times the tolerance in rms over an e-fold in k.
 
-    Only this ratio is learnt in the amplitude and the tilt; the linear spectrum has them exactly.
+    What is fitted is arcsinh of its excess over the linear spectrum, in units of that spectrum's
+    envelope: zero on large scales, a logarithm on small ones, and smooth where the wiggles are
+    deep. Only this is learnt in the amplitude and the tilt. HMcode itself jumps by up to 1%.
     """
 
     stage = Stage.NONLINEAR
 
     def owns(self, name: str) -> bool:
-        return name.startswith("boost/")
+        return name.startswith(_NONLINEAR)
 
     def values(self, products: Products, inputs: Inputs, known: Products) -> Array:
-        return self._resampled(products, inputs, 1.0).ravel()
+        names = [name.removeprefix(_NONLINEAR) for name in self.names]
+        linear = self._linear(products, names, inputs, known)
+        # CAMB's last wavenumber moves a little, and this ratio is too steep to be held level.
+        ln_k, ratio = np.log(products["k"]), self._over_shape(products, self.names, inputs, known)
+        spline = CubicSpline(ln_k, np.log(abs(ratio) + 1e-300), axis=1)
+        wanted = self._ln_k(inputs)
+        inside = np.clip(wanted, *ln_k[[0, -1]])
+        nonlinear = np.exp(spline(inside) + spline(inside, 1) * np.maximum(wanted - inside, 0))
+        return np.arcsinh((nonlinear - linear) / (linear @ self._smoothing)).ravel()
 
     def restore(self, values: Array, inputs: Inputs, known: Products) -> Products:
-        boost = values.reshape(-1, len(self._grid[0]))
-        return {name: boost[rows] for name, rows in self._rows.items()}
+        excess, products = np.sinh(values).reshape(-1, len(self._grid[0])), {}
+        for name, rows in self._rows.items():
+            linear = name.removeprefix(_NONLINEAR)
+            products[name] = abs(known[linear] + known["smooth/" + linear] * excess[rows])
+        return products
 
     def scaling(self, values: Array) -> Scaling:
-        unit = np.full(values.shape[1], self.tolerance * _BOOST)
-        return Scaling.of(values, np.ones(len(unit), dtype=bool), unit)
-
-    def fittable(self, values: Array) -> bool:
-        return bool((values > 0).all())
+        unit = np.full(values.shape[1], 2 * self.tolerance)
+        return Scaling.of(values, np.zeros(len(unit), dtype=bool), unit)
 
     def error(self, got: Array, want: Array, inputs: Inputs, scaling: Scaling) -> float:
-        squares = (got / want - 1).reshape(-1, len(self._grid[0])) ** 2
-        return float(np.sqrt(squares @ self._smoothing).max()) / (self.tolerance * _BOOST)
+        squares = (got - want).reshape(-1, len(self._grid[0])) ** 2
+        return float(np.sqrt(squares @ self._smoothing).max()) / (self.tolerance * _POINTWISE)

@@ -25,31 +25,44 @@ def _with_constant(x: Array) -> Array:
     return np.concatenate([np.ones((len(x), 1)), x], axis=1)
 
 
-def _factor(kernel: Array, noise: float) -> Array:
-    return cholesky(kernel + noise * np.eye(len(kernel)), lower=True, check_finite=False)
+def _factor(kernel: Array, noise: Array) -> Array:
+    return cholesky(kernel + np.diag(noise), lower=True, check_finite=False)
+
+
+def _split(settings: Array) -> tuple[Array, float, Array]:
+    """The length scales, the least noise variance, and the coefficients of the further noise.
+
+    CAMB's own jitter grows steeply towards extreme models. If all runs had one noise, a few such
+    runs would blur the fit everywhere, so the logarithm of a further noise is linear in x.
+    """
+    count = len(settings) // 2 - 1
+    return np.exp(settings[:count]), np.exp(settings[count]), settings[count + 1 :]
+
+
+def _further_noise(x: Array, coefficients: Array) -> Array:
+    return np.exp(np.minimum(coefficients[0] + x @ coefficients[1:], 0))
 
 
 def _negative_evidence(settings: Array, x: Array, y: Array) -> tuple[float, Array]:
-    """Eq. 5.8 and its gradient, Eq. 5.9, per output and with one amplitude profiled out.
-
-    `settings` holds the logarithms of the length scales and then that of the noise variance.
-    """
-    scaled, noise = x / np.exp(settings[:-1]), np.exp(settings[-1])
+    """Eq. 5.8 and its gradient, Eq. 5.9, per output and with one amplitude profiled out."""
+    lengths, least, coefficients = _split(settings)
+    scaled, further = x / lengths, _further_noise(x, coefficients)
     kernel = _kernel(scaled, scaled)
-    factor = _factor(kernel, noise)
+    factor = _factor(kernel, least + further)
     weights = cho_solve((factor, True), y, check_finite=False)
     misfit = np.sum(weights * y) + 1e-30
     lower_inverse = lapack.dpotri(factor, lower=True)[0]
     slope = lower_inverse + np.tril(lower_inverse, -1).T - len(x) / misfit * weights @ weights.T
     by_pair = slope * kernel
     by_length = by_pair.sum(axis=0) @ scaled**2 - np.sum(scaled * (by_pair @ scaled), axis=0)
+    by_noise = 0.5 * (slope.diagonal() * further * (further < 1)) @ _with_constant(x)
     value = 0.5 * len(x) * np.log(misfit) + np.log(np.diag(factor)).sum()
-    return value / len(x), np.append(by_length, 0.5 * noise * np.trace(slope)) / len(x)
+    return value / len(x), np.r_[by_length, 0.5 * least * np.trace(slope), by_noise] / len(x)
 
 
 def smooth_settings(coordinates: int, noise: float) -> Array:
-    """Long length scales, from which to start a fit."""
-    return np.log(np.append(np.full(coordinates, 6.0), noise))
+    """Long length scales and an even noise, from which to start a fit."""
+    return np.r_[np.log([6.0] * coordinates + [noise / 10, noise]), np.zeros(coordinates)]
 
 
 @dataclass(frozen=True)
@@ -67,7 +80,8 @@ class Process:
     mean: Array  # (outputs,)
     components: Array  # (components, outputs)
     whitening: Array  # (runs, runs): inverse Cholesky factor of the kernel matrix
-    settings: Array  # as in `_negative_evidence`; seeds the next fit
+    noise_slopes: Array  # (1 + coordinates,): `_split`'s coefficients, for scaled coordinates
+    settings: Array  # as in `_split`; seeds the next fit
 
     @classmethod
     def fit(
@@ -88,17 +102,18 @@ class Process:
         trend = np.linalg.lstsq(_with_constant(x), scores, rcond=1e-4)[0]
         scores = scores - _with_constant(x) @ trend
         limits = [(np.log(0.3), np.log(3e3))] * x.shape[1] + [(np.log(_LEAST_NOISE), np.log(1e-2))]
+        limits += [(-60, 0)] + [(-8, 8)] * x.shape[1]
         settings = minimize(
             _negative_evidence,
-            smooth_settings(x.shape[1], 1e-9) if start is None else start,
+            smooth_settings(x.shape[1], 1e-7) if start is None else start,
             (x, scores),
             jac=True,
             method="L-BFGS-B",
             bounds=limits,
-            options={"maxfun": 40, "ftol": 1e-4},
+            options={"maxfun": 50, "ftol": 2e-5},
         ).x
-        lengths = np.exp(settings[:-1])
-        factor = _factor(_kernel(x / lengths, x / lengths), np.exp(settings[-1]))
+        lengths, least, coefficients = _split(settings)
+        factor = _factor(_kernel(x / lengths, x / lengths), least + _further_noise(x, coefficients))
         return cls(
             centre=centre,
             lengths=lengths * spread,
@@ -108,6 +123,7 @@ class Process:
             mean=mean + trend[0] @ components[:kept],
             components=components[:kept].copy(),
             whitening=np.asfortranarray(lapack.dtrtri(factor, lower=True)[0]),
+            noise_slopes=coefficients * np.append(1.0, lengths),
             settings=settings,
         )
 
@@ -129,33 +145,37 @@ class Process:
         return similarity @ self.whitening.T
 
     @cached_property
-    def noise(self) -> float:
-        return float(np.exp(self.settings[-1]))
+    def _least_noise(self) -> float:
+        return float(_split(self.settings)[1])
 
-    def variance(self, similarity: Array) -> Array:
+    def noise(self, scaled: Array) -> Array:
+        return self._least_noise + _further_noise(scaled, self.noise_slopes)
+
+    def variance(self, scaled: Array, similarity: Array) -> Array:
         """Eq. 2.26 with the noise: small among the training points, 1 far from them."""
         whitened = self._whiten(similarity)
-        return abs(1 - np.vecdot(whitened, whitened)) + self.noise
+        return abs(1 - np.vecdot(whitened, whitened)) + self.noise(scaled)
 
     def left_out(self) -> tuple[Array, Array]:
         """Eq. 5.12: each run's predicted outputs and their variance, had it been left out."""
         variance = 1 / np.sum(self.whitening**2, axis=0)
         fitted = self.predict(self.nodes, self.similarity(self.nodes))
-        excess = self.weights * (variance - self.noise)[:, None]
+        excess = self.weights * (variance - self.noise(self.nodes))[:, None]
         return fitted - excess @ self.components, variance
 
-    def most_informative(self, scaled: Array, importance: Array, count: int) -> list[int]:
-        """Pick points one by one where `importance` times the remaining variance is largest."""
-        similarity = self.similarity(scaled)
-        whitened, variance = self._whiten(similarity), self.variance(similarity)
-        updates = np.zeros((len(scaled), count))
+    def most_informative(self, scaled: Array, worth: Array, count: int) -> list[int]:
+        """Pick points one by one, each to remove the largest share of the variance at them all.
+
+        Each point's share counts by its `worth`. A lone outlier helps only itself, and is passed by.
+        """
+        whitened, noise = self._whiten(self.similarity(scaled)), self.noise(scaled)
+        covariance = _kernel(scaled, scaled) - whitened @ whitened.T
+        weights = worth / (abs(covariance.diagonal()) + noise)
         chosen: list[int] = []
-        for step in range(min(count, len(scaled))):
-            merit = importance * variance
+        for _ in range(min(count, len(scaled))):
+            variance = abs(covariance.diagonal()) + noise
+            merit = weights @ covariance**2 / variance
             merit[chosen] = -np.inf
-            best = int(np.argmax(merit))
-            chosen.append(best)
-            covariance = _kernel(scaled, scaled[[best]])[:, 0] - whitened @ whitened[best]
-            updates[:, step] = (covariance - updates @ updates[best]) / np.sqrt(variance[best])
-            variance = np.maximum(variance - updates[:, step] ** 2, self.noise)
+            chosen.append(best := int(np.argmax(merit)))
+            covariance -= np.outer(covariance[best], covariance[best] / variance[best])
         return chosen

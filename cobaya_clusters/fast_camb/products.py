@@ -4,8 +4,8 @@ A product's name starts with its kind:
 
     background/  functions of redshift           derived/  single numbers
     sigma/       proportional to sqrt(As)        cl/       CMB spectra, (multipoles, spectra)
-    power/       P(z, k) on the wavenumbers "k"  boost/    nonlinear over linear P(z, k)
-    fixed/       the same at every point
+    power/       P(z, k) on the wavenumbers "k"  fixed/    the same at every point
+    nonlinear/   goes before the name of a linear spectrum
 """
 
 from abc import ABC, abstractmethod

@@ -17,17 +17,13 @@ from .chi2 import Audit
 from .cobaya_internals import log_likelihood, undisturbed
 from .inner_camb import InnerCAMB
 from .library import Found, Library, Settings
-from .posterior import Source
+from .posterior import GUESSES, Source
 from .region import prior_draws
 from .space import Packing
 from .training import TrainingError
 
 #: As usual; from CAMB alone; or from a source alone, where its failure is zero likelihood.
 Mode = Literal["usual", "exact"] | Source
-
-# CAMB is likely to accept these, wherever the priors lie.
-_ORDINARY = {"ombh2": 0.0224, "omch2": 0.12, "H0": 68.0, "tau": 0.055, "As": 2.1e-9, "ns": 0.96}
-_ORDINARY |= {"cosmomc_theta": 0.0104, "thetastar": 0.0104, "w": -1.0, "wa": 0.0, "omk": 0.0}
 
 _log = logging.getLogger("fastcamb")
 
@@ -131,6 +127,7 @@ class Server:
         if not isinstance(mode, str):
             if products := mode(self._packing.point(params)):
                 self._inner.fill(state, products)
+                self.served += self.found is not None and mode is self.found.source
             return bool(products)
         outside = False
         if mode == "usual" and self.found:
@@ -173,9 +170,9 @@ class Server:
             for index, sample in enumerate([samples[0], *samples]):
                 inputs = model.parameterization.to_input(sample)
                 trial = params | {name: inputs[name] for name in theory.input_params}
-                for name in self._varied if index == 0 else ():
+                for name in self._varied if index == 0 else ():  # try an ordinary cosmology
                     with suppress(KeyError):
-                        trial[name] = _ORDINARY[theory.translate_param(name)]
+                        trial[name] = GUESSES[theory.translate_param(name)][0]
                 if (reason := self._inner.objection(trial)) is None:
                     self._camb_works = True
                     return

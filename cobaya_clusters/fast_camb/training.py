@@ -21,6 +21,8 @@ Trial = Callable[[Surrogate, Runner], bool]
 
 _CHECKS = 24  # runs in each check: half at random, half where the fit is least sure
 _FIRST_MARGIN = 1.5
+_CHAIN = 10_000  # cosmologies that a short run asks for
+_TARGETS = 500  # points of a cloud, drawn by their worth, among which runs are chosen
 _PATIENCE = 4  # rounds without progress, or failed checks past the budget, before giving up
 _TRIALS = 5  # failed ones, before giving up
 
@@ -110,11 +112,11 @@ class Learner:
         group, values = self._groups[index], np.array([each[index] for each in self._values])
         start = self._last.fits[index].process.settings if self._last else None
         fit = GroupFit.fit(group, points, values, start, self._negligible)
-        if start is None or (missed := shortfall(fit)) < 0.1:
+        if start is None or (missed := shortfall(fit)) < 0.01:
             return fit
-        # From a small noise the search never finds a large one, and follows the jitter of CAMB's
-        # sigma8 with short length scales.
-        start = smooth_settings(len(start) - 1, 1e-5)
+        # From a small noise the search never finds a large one, and follows CAMB's jitter with
+        # short length scales.
+        start = smooth_settings(len(fit.process.lengths), 1e-5)
         noisy = GroupFit.fit(group, points, values, start, self._negligible)
         return noisy if shortfall(noisy) < missed else fit
 
@@ -152,13 +154,13 @@ class Learner:
         # Points that are merely beside a failure show where the failures end.
         excluded = ~surrogate.serves(cloud) & (np.linalg.norm(errors, axis=0) <= 1)
         probes = np.flatnonzero(excluded)[: size // 4].tolist()
-        # A few hopeless points must not draw runs away from the many that are nearly good.
-        doubt = np.linalg.norm(errors, axis=0)
-        reach = 3 * max(1, np.quantile(doubt, 0.97))
-        worth = np.minimum(doubt, reach**1.5 / np.sqrt(doubt + 1e-30)) ** 2
-        scaled = fit.scaled(cloud)
-        importance = worth / fit.process.variance(fit.process.similarity(scaled))
-        chosen = fit.process.most_informative(scaled, importance, size - len(probes))
+        # The points that are nearly good matter most, and the hopeless ones little.
+        doubt = np.linalg.norm(errors, axis=0) + 1e-30
+        worth = np.minimum(doubt**4, np.minimum(1, 10 / doubt))
+        share = np.minimum(1, _TARGETS * worth / worth.sum())
+        targets = np.flatnonzero(np.random.default_rng(self.runs).random(len(cloud)) < share)
+        scaled, worth = fit.scaled(cloud[targets]), (worth / share)[targets]
+        chosen = targets[fit.process.most_informative(scaled, worth, size - len(probes))].tolist()
         self.add(cloud[list(dict.fromkeys(chosen + probes))])
 
     def _passes(self, surrogate: Surrogate, cloud: Array) -> bool:
@@ -185,23 +187,25 @@ class Learner:
         Returns that fit, which has seen none of the runs that checked it.
         """
         missed: list[float] = []
+        progress: list[tuple[int, float]] = []
         best: Surrogate | None = None  # more runs can make a worse fit
-        last_chances, trials = _PATIENCE, _TRIALS
+        last_chances, trials, spent = _PATIENCE, _TRIALS, False
         while last_chances and trials:
             cloud = clouds(self.runs + len(self._failed))
             surrogate = self.fit(cloud)
             possible = cloud[surrogate.solvable(cloud)]
             coverage = float(surrogate.serves(possible).mean()) if len(possible) else 0.0
             _log.info("%d CAMB runs cover %.2f%% of the region.", self.runs, 100 * coverage)
-            before = 1 - best.coverage if best else 1.0
             if best is None or coverage > self.goal or coverage > best.coverage:
                 best = dataclasses.replace(surrogate, coverage=coverage)
             missed.append(1 - coverage)
             earlier, lately = missed[:-_PATIENCE], missed[-_PATIENCE:]
             stalled = len(earlier) > _PATIENCE and min(lately) > 0.9 * min(earlier)
-            # What is left of the last percent is often hopeless, and not worth a round.
-            stalled |= before < 0.01 and missed[-1] > 0.7 * before
-            spent = stalled or self.runs + _CHECKS >= self.max_runs
+            # Nor is it worth more runs than a chain would make at the points that they win.
+            progress.append((self.runs, best.coverage))
+            runs, gain = np.subtract(progress[-1], progress[-3:][0])
+            stalled |= len(progress) > 2 and best.coverage > 0.9 and gain * _CHAIN < runs
+            spent |= stalled or self.runs + _CHECKS >= self.max_runs
             if coverage < self.goal and not spent:
                 self.improve(surrogate, cloud)
                 continue

@@ -45,7 +45,8 @@ def served_errors(surrogate, function):
 
 def test_the_evidence_has_the_gradient_that_it_states():
     rng = np.random.default_rng(0)
-    x, y, settings = rng.normal(size=(30, 3)), rng.normal(size=(30, 2)), np.array([0, 0.5, 1, -3])
+    x, y = rng.normal(size=(30, 3)), rng.normal(size=(30, 2))
+    settings = np.array([0, 0.5, 1, -3, -2, 1, 0.5, -1])
     numerical = approx_fprime(settings, lambda s: process._negative_evidence(s, x, y)[0], 1e-7)
     assert process._negative_evidence(settings, x, y)[1] == pytest.approx(numerical, abs=1e-5)
 
@@ -57,6 +58,15 @@ def test_left_out_errors_are_as_large_as_those_at_fresh_points():
     scaled = fit.scaled(fresh)
     errors = fit.predict(scaled, fit.similarity(scaled))[:, 0] - 1e3 * smooth(*fresh.T)
     assert 0.3 < left_out / np.median(abs(errors)) < 5
+
+
+def test_noisy_runs_in_one_corner_do_not_blur_the_fit_elsewhere():
+    x, fresh = cloud(0, 150), cloud(1, 200)
+    jitter = np.exp(8 * (x[:, 0] - 1)) * 10 * np.random.default_rng(0).normal(size=150)
+    fit = Process.fit(x, (1e3 * smooth(*x.T) + jitter)[:, None])
+    scaled = fit.scaled(fresh)
+    errors = fit.predict(scaled, fit.similarity(scaled))[:, 0] - 1e3 * smooth(*fresh.T)
+    assert np.median(abs(errors[fresh[:, 0] < 0])) < 0.003 < 0.1 * jitter.std()
 
 
 def test_a_smooth_function_is_covered_within_the_tolerance():
