@@ -7,7 +7,7 @@ import cobaya
 import numpy as np
 import pandas as pd
 import pytest
-from cases import COUNTS, free, reference_case
+from cases import COUNTS, cluster_model, free, reference_case
 from follow_up_cases import (
     FOLLOW_UP_VALUES,
     LN_PIVOT,
@@ -119,6 +119,14 @@ def test_bad_rows_and_settings_stop_at_the_start(tmp_path, change, more, message
         Analysis(options)
 
 
+def test_null_drops_an_observable_that_a_data_set_has_by_default():
+    analysis = Analysis({**SURVEY, "follow_up": {"wl": None, **settings(["x"])}})
+    assert [name for name in analysis.parameters if "wl" in name or "correlation" in name] == [
+        "correlation_richness_x"
+    ]
+    assert not Analysis({**SURVEY, "follow_up": {"wl": None}}).catalog_probes
+
+
 @pytest.mark.parametrize("option", [["wl"], {"wl": "wl"}, {"richness": {}}, {"2x": {}}])
 def test_bad_options(option):
     with pytest.raises(InputError, match="follow_up"):
@@ -132,6 +140,7 @@ def test_bad_options(option):
         ({}, {}, {"errors": "lognormal"}),
         ({"projection": "blend", "photoz": "gaussian"}, {"photoz_mean": 0.02, "x_C": 3}, {}),
         ({"selection": "maxbcg", "area_deg2": 700}, {}, {}),
+        ({"selection": "maxbcg", "projection": "blend", "area_deg2": 700}, {}, {}),
         ({"purity": "aguena_lima18"}, {"purity_log10R0": 1.2}, {"confirmed": False}),
         (
             {
@@ -160,6 +169,26 @@ def test_halos_drawn_one_by_one_have_the_distribution_that_is_fitted(
         moved = [{**point[1], name: point[1][name] + step} for step in (-1e-3, 1e-3)]
         slope = np.subtract(*(probe.each(catalog, expected.sums, each) for each in moved))
         assert abs(slope.sum()) < 3.5 * np.linalg.norm(slope)
+
+
+def test_redmapper_against_halos_drawn_one_by_one(planck_halos, packages_path):
+    options = {**SURVEY, "selection": "redmapper", "follow_up": settings(["x"], mock={"error": 0})}
+    analysis = Analysis(options, str(packages_path))
+    values = FOLLOW_UP_VALUES | reference_case("des_y1")["info"]["params"]
+    expected = analysis.predict(planck_halos, values)
+    catalog = SurveyDrawer(expected).draw(np.random.default_rng(1)).data.catalog
+    sample = analysis.catalog_probes["follow_up"].sample(catalog)
+    assert kstest(sample.expected(expected.sums, expected.values).score[0], "norm").pvalue > 1e-3
+
+
+def test_a_thin_slice_with_one_cluster(planck_halos):
+    hosts = hosts_by_grid(planck_halos, FOLLOW_UP_VALUES, 20, 0.59)
+    model = cluster_model([0.58, 0.6], [20, np.inf], selection="lognormal")
+    catalog = Catalog(np.array([0.59]), np.array([20.0]), columns={"x": np.array([3.0])})
+    got = computed(
+        model, planck_halos, FOLLOW_UP_VALUES, catalog, {"x": {"column": "x", "error": 1}}
+    )
+    assert got == pytest.approx(brute_force(hosts, FOLLOW_UP_VALUES, {"x": (3, 1, 0)}), abs=1e-3)
 
 
 def test_a_mock_has_the_correlations_and_the_campaign_that_were_asked_for(planck_halos):

@@ -35,7 +35,6 @@ class _Axis(NamedTuple):
 
     @classmethod
     def spanning(cls, low: float, high: float, step: float, knots: Any = ()) -> "_Axis":
-        high = max(high, low + step / 2)
         nodes = np.linspace(low, high, max(math.ceil((high - low) / step), 3) + 1)
         if not len(knots):
             return cls(nodes, 4)
@@ -117,11 +116,12 @@ class Hosts:
             return _Axis(np.unique(self._ln_richness), 1)
         low, high = self._ln_richness.min(), self._ln_richness.max()
         step = _NOISY_STEP / self._fineness**2 if self._noisy else _RICHNESS_STEP / self._fineness
-        return _Axis.spanning(low, high, step)
+        return _Axis.spanning(low, max(high, low + step / 2), step)
 
     @cached_property
     def _ln_richness(self) -> Array:
-        return np.log(self.richness)
+        whole = self.model.clean.integer_richness
+        return np.log(np.floor(self.richness) if whole else self.richness)
 
     @cached_property
     def _richness_nodes(self) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...aliases import Array, Values
 from ...errors import InputError, UnphysicalError
-from ...options import build, build_model
+from ...options import build, build_model, is_off
 from .measurements import Campaign, Measurement, Value
 from .relations import RELATIONS, Relation, in_latex
 from .shear import Shear
@@ -69,13 +69,14 @@ def _part(name: str, chosen: Any, settings: dict[str, Any], models: Any, base: t
 
 
 def read_observables(settings: Any) -> tuple[Observable, ...]:
-    """The option `follow_up`: a mapping from each observable's name to its settings."""
+    """The option `follow_up`: a mapping from each observable's name to its settings, or to null."""
     if not (isinstance(settings, Mapping) and settings):
         raise InputError(
             "`follow_up` must map each observable's name to its settings, as in "
             "`follow_up: {wl: {column: wl, error_column: wl_error}}`."
         )
-    observables = tuple(Observable.from_settings(*entry) for entry in settings.items())
+    kept = {name: entry for name, entry in settings.items() if not is_off(entry)}
+    observables = tuple(Observable.from_settings(*entry) for entry in kept.items())
     if len({each.confirmed for each in observables}) > 1:
         raise InputError(
             "`follow_up`: give `confirmed: false` to all observables or to none. Were only some "

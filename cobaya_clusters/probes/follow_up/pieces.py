@@ -26,6 +26,7 @@ _SPACING = 1.55  # between windows, in their standard deviations
 _CORE, _GROWTH = 4.0, 2.0  # in widths from the mean: where the windows start to grow, and how fast
 _TAIL = 1e-9  # the share of the halos that may lie beyond the last window
 _NOISE_TAIL = 1e-6  # the same for a noisy richness, whose pieces have wide tails of their own
+_SAMPLES_PER_WINDOW = 1.3  # in its standard deviation
 _MOST_PIECES = 80
 _LN_TYPICAL_MASS = 33.0
 
@@ -83,20 +84,31 @@ def _windows(position: Array, centres: Array) -> Array:
     return np.moveaxis(np.exp(exponent, out=exponent), 0, -1)
 
 
-def _windows_in_mass(share: Array, fineness: float) -> Array:
-    """For (points, samples) shares on an even lattice."""
-    width, window = _resolution(share, fineness)
-    position = np.arange(share.shape[1])
-    position = (position - (share @ position)[:, None]) / width[:, None]
+def _windows_in_mass(cloud: Cloud, total: Array, fineness: float) -> tuple[Cloud, Array]:
+    """For a cloud on an even lattice: the samples that each point needs, and windows on them."""
+    share = cloud.weight[..., 0] / total[:, None]
+    (points, size), (width, window) = share.shape, _resolution(share, fineness)
+    below = share.cumsum(1)
+    first = np.maximum((below > _TAIL).argmax(1) - 1, 0)
+    last = np.minimum((below > 1 - _TAIL).argmax(1) + 1, size - 1)
+    stride = np.maximum((width * window / _SAMPLES_PER_WINDOW).astype(int), 1)[:, None]
+    index = first[:, None] + stride * np.arange(((last - first) // stride[:, 0]).max() + 1)
+    inside, index = index <= last[:, None], np.minimum(index, last[:, None])
+    flat = index + size * np.arange(points)[:, None]
+    weight, deviate, variance = (
+        np.take(each, flat) if np.ndim(each) else each
+        for each in (cloud.weight, cloud.deviate, cloud.deviate_variance)
+    )
+    kept = weight * (stride * inside), cloud.ln_mass.take(index), deviate, variance
+
+    position = (index - (share @ np.arange(size))[:, None]) / width[:, None]
     core = np.clip(position, -_CORE, _CORE)
     position = core + _GROWTH * np.arcsinh((position - core) / _GROWTH)
-    below = share.cumsum(1)
-    inside = position[(below > _TAIL) & (below - share < 1 - _TAIL)]
-    low, high = float(inside.min()), float(inside.max())
+    low, high = float(position[:, 1].min()), float(position.max()) - _SPACING * window / 2
     step = max(_SPACING * window, (high - low) / (_MOST_PIECES * fineness))
     # Counted from the mean, so that the pieces which matter do not move when a tail gains one.
-    first, last = min(round(low / step), -3), max(round(high / step), 3)
-    return _windows(position, step * np.arange(first, last + 1))
+    centres = step * np.arange(min(round(low / step), -3), max(round(high / step), 3) + 1)
+    return Cloud(*map(np.atleast_3d, kept)), _windows(position, centres)
 
 
 @cache
@@ -124,20 +136,19 @@ def cut(cloud: Cloud, even: bool, fineness: float) -> Array:
     lattice in mass, and are not the nodes of a `NoisySelection`. A `fineness` of 1 serves exact
     measurements.
     """
-    weight, points = cloud.weight, len(cloud.weight)
-    total = weight.sum((1, 2))
+    total = cloud.weight.sum((1, 2))
     if not total.min() > 1e-250:
         raise UnphysicalError("No halo has the richness of some clusters with follow-up.")
-    mass = cloud.ln_mass - _LN_TYPICAL_MASS
+    if even:
+        cloud, windows = _windows_in_mass(cloud, total, fineness)
+    else:
+        windows = _windows_in_nodes(cloud.weight.shape[1], fineness)
+    weight, mass = cloud.weight, cloud.ln_mass - _LN_TYPICAL_MASS
     by_mass, by_deviate = weight * mass, weight * cloud.deviate
     square = weight * (cloud.deviate**2 + cloud.deviate_variance)
     terms = weight, by_mass, by_deviate, by_mass * mass, by_mass * cloud.deviate, square
     raw = np.stack([_over_inner(term) for term in terms], 1) / total[:, None, None]
-    if even:
-        sums = raw @ _windows_in_mass(raw[:, 0], fineness)
-    else:
-        sums = raw.reshape(6 * points, -1) @ _windows_in_nodes(raw.shape[2], fineness)
-    sums = np.ascontiguousarray(sums.reshape(points, 6, -1).transpose(1, 2, 0))
+    sums = np.ascontiguousarray((raw @ windows).transpose(1, 2, 0))
     sums = sums[:, sums[0].max(1) > (_TAIL if even else _NOISE_TAIL)]
     rows = _central(sums, np.array([_LN_TYPICAL_MASS, 0])[:, None, None])
     rows[0] += np.log(total)

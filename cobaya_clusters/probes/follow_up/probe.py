@@ -38,7 +38,8 @@ class FollowUp(CatalogProbe):
     def from_option(cls, name: str, settings: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:
         selection = richness_model(Observation(**model_parts(options)))
         shared = selection.columns if isinstance(selection, NoisySelection) else ()
-        return {name: cls(observables=read_observables(settings), selection_columns=shared)}
+        observables = read_observables(settings)
+        return {name: cls(observables=observables, selection_columns=shared)} if observables else {}
 
     @property
     def _parts(self) -> list[Part]:

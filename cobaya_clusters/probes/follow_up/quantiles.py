@@ -104,9 +104,11 @@ def noisy_cloud(
 def _bins(richness: Edges, whole: bool) -> tuple[Edges, Array, Array]:
     """Edges that cover every richness, a typical richness in each bin, and each node's bin."""
     nodes = np.array(richness)
-    if whole:
-        edges = np.arange(min(nodes[0], 2), 1.5 * nodes[-1] + 2)
-        return (*edges.tolist(), math.inf), edges, np.searchsorted(edges, nodes)
+    if whole:  # the ladder follows the purity, where the catalogue skips richnesses
+        ladder = np.rint(np.geomspace(2, 1.2 * nodes[-1] + 2, 30))
+        edges = np.unique([*ladder, *nodes, *(nodes + 1)])
+        typical = np.append(np.sqrt(edges[:-1] * (edges[1:] - 1)), edges[-1])
+        return (*edges.tolist(), math.inf), typical, np.searchsorted(edges, nodes)
     poorer = nodes[0] * np.array([1e-6, 0.2, 0.35, 0.5, 0.65, 0.8])  # where the purity may change
     edges = np.append(poorer, np.outer(nodes, np.exp([-_HALF_BIN, _HALF_BIN])))
     typical = np.concatenate([edges[1:2], np.sqrt(edges[1:-1] * edges[2:]), edges[-1:]])
@@ -130,14 +132,15 @@ def quantile_cloud(
 
     `selection` is the `richness_model`.
     """
-    reached = float(richness[0]), float(richness[-1]) + selection.integer_richness
+    whole = model.clean.integer_richness
+    reached = float(richness[0]), float(richness[-1]) + whole
     needed = model.selection.mass_range(values, reached, z)
     if not isinstance(selection, NormalLnRichness):  # a skewed peak is cut into narrower pieces
         needed = needed._replace(width=max(needed.width / 2, min(needed.width, _FINEST_WIDTH)))
     steps, masses = mass_lattice(needed, _FINER * model.accuracy)
     ln_mass, abundance = (each[..., masses] for each in _abundance(halos, z.tobytes(), steps))
 
-    edges, typical, own = _bins(tuple(richness.tolist()), selection.integer_richness)
+    edges, typical, own = _bins(tuple(richness.tolist()), whole)
     chance = np.maximum(selection.probability(values, edges, z, ln_mass), 0)
     chance = chance * selection.purity(values, typical[:, None, None], z[:, None], ln_mass)
     weight = chance[own] * abundance
@@ -149,7 +152,7 @@ def quantile_cloud(
     chance = chance[own]
     total = np.maximum(poorer + richer - chance, 1e-300)
     outer = np.clip(np.minimum(poorer, richer) / total, 1e-30, 1 - 1e-16)
-    deviate, variance = _normal_slice(outer, chance / total, selection.integer_richness)
+    deviate, variance = _normal_slice(outer, chance / total, whole)
     deviate = np.where(poorer < richer, deviate, -deviate)
 
     shape = len(richness), len(z), len(ln_mass)
@@ -157,7 +160,7 @@ def quantile_cloud(
         np.broadcast_to(each, shape).reshape(-1, len(ln_mass), 1)
         for each in (weight, deviate, variance)
     )
-    return Cloud(weight, ln_mass[:, None], deviate, variance)
+    return Cloud(weight, ln_mass[:, None], deviate, variance if whole else 0.0)
 
 
 def _normal_slice(upper: Array, share: Array, wide: bool) -> tuple[Array, Array | float]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from numpy.polynomial import Polynomial
 from scipy.stats import norm
 
@@ -33,7 +34,7 @@ def follow_up_figure(
     means = np.array([each.mean for each in expected])
     _, sigmas, scores = np.mean(expected, axis=0)
     figure, axes = new_figure(
-        2, len(probe.observables), size=(5, 2.7), sharex="col", squeeze=False, height_ratios=(3, 1)
+        2, len(probe.observables), size=(5, 3), sharex="col", squeeze=False, height_ratios=(3, 1)
     )
     for k, (observable, (top, bottom)) in enumerate(zip(probe.observables, axes.T, strict=True)):
         top.set_ylabel(observable.label or plain(observable.name))
@@ -51,9 +52,16 @@ def follow_up_figure(
         if estimates := measurement.estimates(draws[0].values, draws[0].halos, few.z, few.columns):
             value, error = (each * scale[shown] for each in estimates)
             _draw_data(top, few.richness, value, error, limited[shown], len(rows))
-        _draw_scores(bottom, richness, scores[k, rows], limited, shown)
-        log_axis(bottom.xaxis)
-        top.legend(fontsize="small", loc="upper left")
+        log_axis(top.xaxis)
+        if richness[-1] < 5 * richness[0]:
+            top.xaxis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
+        if np.isnan(scores[k]).all():  # a profile has no one quantile
+            bottom.set_visible(False)
+            top.set_xlabel("richness")
+            top.tick_params(labelbottom=True)
+        else:
+            _draw_scores(bottom, richness, scores[k, rows], limited, shown)
+        top.legend(fontsize="small", loc="lower left", bbox_to_anchor=(0, 1), frameon=False)
     if title:
         figure.suptitle(plain(title))
     return figure
@@ -104,9 +112,6 @@ def _draw_data(
 
 def _draw_scores(axes: Any, richness: Array, score: Array, limited: Array, shown: Array) -> None:
     """Under the model the scores are standard normal at every richness."""
-    if np.isnan(score).all():
-        axes.set(yticks=[], ylabel="")
-        return
     axes.axhspan(-1, 1, color=_MODEL, alpha=0.15, linewidth=0)
     axes.axhline(0, color=_MODEL, linewidth=1)
     for kind, marker, colour in (~limited[shown], "o", "0.6"), (limited[shown], "v", "#c0502a"):
