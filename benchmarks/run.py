@@ -21,6 +21,7 @@ SCRIPTS = (
     "interfaces",
     "forecast",
     "planck",
+    "sz_surveys",
     "catalog",
     "matching",
 )

@@ -32,6 +32,7 @@ _log = logging.getLogger("candidates")
 
 _PHOTOZ_REACH = 4.0  # standard deviations
 _MAX_Z_ERROR = 1.0
+_BLOCK = 2000  # candidates, which bounds the memory that preparing takes
 # Logarithms are found at these steps, in ln(1 + z) and ln signal, and interpolated to finer ones.
 _Z_STEP, _SIGNAL_STEP, _FINER = 0.045, 0.2, 5
 _LN_MASS = np.linspace(*LN_MASS_LIMITS, 81)
@@ -51,7 +52,10 @@ class _Lattice:
         steps = max(math.ceil((high - low) / step), 3)
         position = np.arange(_FINER * steps + 1) / _FINER
         nodes, fine = (np.linspace(low, high, size) for size in (steps + 1, len(position)))
-        on_fine = spread((x - low) / (fine[1] - low), weights, len(fine))
+        on_fine = np.empty((len(x), len(fine)))
+        for start in range(0, len(x), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            on_fine[rows] = spread((x[rows] - low) / (fine[1] - low), weights[rows], len(fine))
         return cls(nodes, fine, cubic_weights(position, len(nodes)), on_fine)
 
 
