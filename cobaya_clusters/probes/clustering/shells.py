@@ -22,7 +22,7 @@ from ...numerics.interpolation import cubic_stencil, cubic_weights, gauss_nodes,
 from .angles import Annuli
 
 _POINTS, _WEIGHTS = gauss_nodes(0, 1, 4)
-_NODE_STEP = 0.1  # in depth; the baryon peak crosses an annulus in about twice this
+_NODE_STEP = 0.065  # in depth; the baryon peak crosses an annulus in about three times this
 _BEND = 0.32
 _K = np.exp(LN_K)
 
