@@ -12,7 +12,10 @@ PHYSICS = (
     "__version__ aliases errors options parts numerics cosmology halos data selection statistics "
     "survey probes analysis"
 )
-TOOLS = "inference fast_camb chains components datasets tools cli planck_chains __main__"
+TOOLS = (
+    "inference cobaya_internals fast_camb chains components datasets tools cli planck_chains "
+    "__main__"
+)
 LAYERS = [*PHYSICS.split(), *TOOLS.split()]
 
 

@@ -9,9 +9,9 @@ from cobaya.theory import Theory
 
 from ..aliases import Array
 from ..analysis import Data, Expectation
+from ..cobaya_internals import run_components
 from ..errors import UnphysicalError
 from .cluster_counts import ClusterCounts
-from .cobaya_internals import run_components
 
 
 @dataclass(frozen=True, eq=False)

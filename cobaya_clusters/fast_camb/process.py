@@ -166,7 +166,7 @@ class Process:
     def most_informative(self, scaled: Array, worth: Array, count: int) -> list[int]:
         """Pick points one by one, each to remove the largest share of the variance at them all.
 
-        Each point's share counts by its `worth`. A lone outlier helps only itself, and is passed by.
+        Each point's share counts by its `worth`. A lone outlier helps only itself, so it waits.
         """
         whitened, noise = self._whiten(self.similarity(scaled)), self.noise(scaled)
         covariance = _kernel(scaled, scaled) - whitened @ whitened.T

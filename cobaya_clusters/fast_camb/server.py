@@ -13,8 +13,8 @@ from cobaya.log import LoggedError
 from cobaya.model import Model
 from threadpoolctl import threadpool_limits
 
+from ..cobaya_internals import log_likelihood, undisturbed
 from .chi2 import Audit
-from .cobaya_internals import log_likelihood, undisturbed
 from .inner_camb import InnerCAMB
 from .library import Found, Library, Settings
 from .posterior import GUESSES, Source

@@ -3,12 +3,10 @@
 from os import PathLike
 from typing import Any
 
-import cobaya
-import numpy as np
 from cobaya.component import get_component_class
 
 from .. import options
-from ..chains import chain_input, chain_prefix
+from ..chains import chain_input, chain_prefix, load_chain
 from ..components.fast_camb import FastCAMB, exact
 from ..errors import InputError
 from ..fast_camb.verification import Verification, compare
@@ -46,13 +44,7 @@ def verify(
         options.number("workers", workers, above=0)
     prefix = chain_prefix(chain)
     info = _load_input(prefix)
-    collections = [each for each in cobaya.load_samples(prefix, skip=burn_in) if len(each)]
-    if sum(map(len, collections)) < 10:
-        raise InputError(f"The chain {prefix} has too few samples to verify. Run it for longer.")
-    for collection in collections:
-        collection.reset_temperature()
-    columns = {
-        name: np.concatenate([each[name].to_numpy(dtype=float) for each in collections])
-        for name in collections[0].columns
-    }
+    drawn = load_chain(prefix, burn_in)
+    columns = {name: drawn[name] for name in drawn.getParamNames().list()}
+    columns["weight"] = drawn.weights
     return compare(info, columns, exact, samples, seed, workers, progress)

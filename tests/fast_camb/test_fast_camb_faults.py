@@ -134,7 +134,7 @@ def test_verify_names_what_is_wrong_with_its_input(tmp_path, clean):
     with pytest.raises(InputError, match="no chain"):
         verify(tmp_path / "chain")
     cobaya.run(chain_input(clean[0], tmp_path / "short", 5))
-    with pytest.raises(InputError, match="too few samples"):
+    with pytest.raises(InputError, match="Run it longer"):
         verify(tmp_path / "short/chain")
     cobaya.run(with_plain_camb(chain_input(clean[0], tmp_path / "plain", 2)))
     with pytest.raises(InputError, match="did not use FastCAMB"):

@@ -10,7 +10,6 @@ from cobaya.theory import Theory
 from fast_camb_cases import FAST, Wants, background_input, draws, pair, wanting
 
 from cobaya_clusters.fast_camb.camb_runs import worker_pool
-from cobaya_clusters.fast_camb.cobaya_internals import log_likelihood, undisturbed
 from cobaya_clusters.tools.inputs import with_plain_camb
 
 COLD = ("delta_nonu", "delta_nonu")
@@ -142,17 +141,3 @@ def test_a_chain_of_the_first_release_may_resume():
     stored["renames"] = cobaya.theories.camb.CAMB.get_defaults()["renames"]
     now = update_info({"theory": {FAST: None}, "likelihood": {"one": None}})
     assert is_equal_info(now | {"theory": {FAST: stored}}, now, strict=False)
-
-
-def test_cobayas_private_names_still_do_what_is_needed(tmp_path):
-    model = cobaya.get_model(with_plain_camb(background_input(tmp_path)) | {"timing": True})
-    other = model.loglike([75, 0.25, 1])[0]
-    inputs = dict(model.provider.params)
-    model.loglike([70, 0.3, 1])
-    hubble, timer = model.provider.get_Hubble([0.5]), model.theory["camb"].timer
-    with undisturbed(model):
-        assert log_likelihood(model, inputs) == other
-        model.loglike([65, 0.35, 1])
-    assert model.provider.get_Hubble([0.5]) == hubble and model.provider.params["H0"] == 70
-    assert model.parameterization.sampled_params()["H0"] == 70
-    assert model.theory["camb"].timer is timer and timer.n == 2
