@@ -95,6 +95,8 @@ class Analysis:
             )
         statistic, layout = options["statistic"], found.measured.layout
         self.counts = Counts.of(self.clusters, layout, statistic, given.counts, given.added)
+        #: The flat places of each binned probe's points in use.
+        self.used = {name: probe.layout.index for name, probe in self.binned.items()}
         #: The covariance of `probes`, if the input gives all of it.
         self.errors = None
         if self.probes and given.fixed == set(self.probes):
@@ -221,30 +223,35 @@ class Expectation:
 
     def __init__(self, analysis: Analysis, halos: Halos, values: Values) -> None:
         self.analysis, self.halos, self.values = analysis, halos, values
+        # cached_property would take a lock, and each costs 1% of a step.
         self._sums: BinSums | None = None
+        self._grids: dict[str, Array] = {}
 
     @property
     def sums(self) -> BinSums:
-        if self._sums is None:  # cached_property takes a lock, which costs 1% of a step
+        if self._sums is None:
             self._sums = self.analysis.clusters.sums(self.halos, self.values)
         return self._sums
 
-    @cached_property
+    @property
     def grids(self) -> dict[str, Array]:
         """The mean of each binned probe in the shape of its layout, cut points included."""
-        grids = {}
-        for name, probe in self.analysis.binned.items():
-            grids[name] = grid = probe.mean(self.sums, self.values)
-            if np.shape(grid) != probe.layout.shape:
-                raise InputError(
-                    f"The mean of `{name}` has shape {np.shape(grid)}, not {probe.layout.shape}."
-                )
-        return grids
+        if not self._grids:
+            grids = {"counts": self.sums.counts}
+            for name, probe in self.analysis.probes.items():
+                grids[name] = grid = probe.mean(self.sums, self.values)
+                if (shape := getattr(grid, "shape", None)) != probe.layout.shape:
+                    raise InputError(
+                        f"The mean of `{name}` must have shape {probe.layout.shape}, not {shape}."
+                    )
+            self._grids = grids
+        return self._grids
 
-    @cached_property
+    @property
     def means(self) -> dict[str, Array]:
         """The points in use of each binned probe, flat. The counts are the whole survey's."""
-        return {name: x.layout.pack(self.grids[name]) for name, x in self.analysis.binned.items()}
+        grids = self.grids
+        return {name: grids[name].take(index) for name, index in self.analysis.used.items()}
 
     @property
     def vector(self) -> Array:

@@ -31,7 +31,7 @@ class ClusterCounts(Likelihood):
 
     file_base_name = "cluster_counts"
     # Cobaya would find these missing from older chains. `_check_unchanged` compares them.
-    _at_resume_prefer_new = ["version", *_LATER_OPTIONS, "clustering", "follow_up"]
+    _at_resume_prefer_new = ["version", *_LATER_OPTIONS]
 
     prefix: Any
     counts: Any
@@ -60,6 +60,7 @@ class ClusterCounts(Likelihood):
     def initialize_with_provider(self, provider: Provider) -> None:
         super().initialize_with_provider(provider)
         theory = provider.requirement_providers["halo_mass_function"]
+        self._halos = provider.get_halo_mass_function  # looking it up costs 2% of a step
         with logged(self.log):
             for probe in self.analysis.measurements.values():
                 if isinstance(theory, HaloMassFunction):
@@ -120,8 +121,7 @@ class ClusterCounts(Likelihood):
         values: dict[str, Any] = {name: params[full] for full, name in self._names.items()}
         if not math.isfinite(sum(values.values())):
             raise UnphysicalError("A parameter is not finite.")
-        halos = self.provider.get_halo_mass_function()
-        return self.analysis.predict(halos, values, bounded=bounded)
+        return self.analysis.predict(self._halos(), values, bounded=bounded)
 
     def score(self, expected: Expectation, data: Data | None = None) -> float:
         """ln L of these data, or of its own."""

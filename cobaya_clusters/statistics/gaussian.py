@@ -28,11 +28,22 @@ def cholesky(matrix: Array) -> Array:
     return factor
 
 
-def _divide(factor: Array, columns: Array, transposed: bool = False) -> Array:
-    """factor^-1 columns, for a lower triangle or a diagonal."""
+def _solve(factor: Array, rows: Array) -> Array:
+    """Each row times the inverse of a block, given as its variances or its Cholesky factor."""
+    return rows / factor if factor.ndim == 1 else lapack.dpotrs(factor, rows.T, True)[0].T
+
+
+def _chi2(factor: Array, rows: Array) -> float:
     if factor.ndim == 1:
-        return (columns.T / factor).T
-    return lapack.dtrtrs(factor, columns, True, transposed)[0]
+        return float(np.vdot(rows, rows / factor))
+    white = lapack.dtrtrs(factor, rows.T, True)[0].ravel("K")
+    return float(white.dot(white))
+
+
+def _ln_determinant(factor: Array) -> float:
+    if factor.ndim == 1:
+        return sum(np.log(factor).tolist())
+    return 2 * sum(map(math.log, factor.diagonal().tolist()))
 
 
 def _diagonal(block: Array) -> Array:
@@ -58,21 +69,19 @@ class Gaussian:
     def __init__(
         self, *blocks: Array, rows: Sequence[Array] | None = None, response: Array | None = None
     ) -> None:
-        self.blocks, self.size = blocks, 0
+        self.blocks, self.size, self.ln_determinant = blocks, 0, 0.0
         self._factors: list[tuple[Array | slice, Array]] = []
-        ln_root = 0.0
-        for index, block in enumerate(blocks):
-            factor = np.sqrt(block) if block.ndim == 1 else cholesky(block)
-            place = slice(self.size, self.size + len(block)) if rows is None else rows[index]
-            self._factors.append((place, factor))
+        for block in blocks:
+            factor, start = block if block.ndim == 1 else cholesky(block), self.size
             self.size += len(block)
-            ln_root += sum(np.log(_diagonal(factor)).tolist())
+            place = slice(start, self.size) if rows is None else rows[len(self._factors)]
+            self._factors.append((place, factor))
+            self.ln_determinant += _ln_determinant(factor)
         self.response = response if response is None or response.size else None
         if self.response is not None:
-            self._white = white = self._whiten(self.response)
-            self._core = cholesky(white.T.dot(white) + identity(white.shape[1]))
-            ln_root += sum(map(math.log, self._core.diagonal().tolist()))
-        self.ln_determinant = 2 * ln_root
+            self._scaled = scaled = self._solve_blocks(self.response.T)
+            self._core = cholesky(scaled.dot(self.response) + identity(len(scaled)))
+            self.ln_determinant += _ln_determinant(self._core)
 
     @classmethod
     def of_pieces(cls, pieces: Iterable[Piece], response: Array | None = None) -> "Gaussian":
@@ -109,45 +118,39 @@ class Gaussian:
 
     @property
     def covariance(self) -> Array:
-        return self.submatrix(np.arange(self.size))
-
-    def submatrix(self, rows: Array) -> Array:
-        """The covariance of these points, whose numbers must rise."""
-        matrix = _assemble(self.marginal_pieces(rows), np.arange(len(rows)))
+        if len(self.blocks) > 1:
+            matrix = _assemble(self.pieces, np.arange(self.size))
+        else:
+            matrix = np.diag(self.blocks[0]) if self.blocks[0].ndim == 1 else self.blocks[0].copy()
         if self.response is not None:
-            matrix += self.response[rows] @ self.response[rows].T
+            matrix += self.response @ self.response.T
         return matrix
 
-    def marginal_pieces(self, rows: Array) -> list[Piece]:
-        """The blocks of these points, numbered among themselves."""
+    def marginal(self, rows: Array) -> "Gaussian":
+        """The distribution of these points alone, whose numbers must rise."""
+        if len(rows) == self.size:
+            return self
         pieces = []
         for place, _, block in self.pieces:
             if (kept := np.isin(place, rows)).any():
                 index = np.searchsorted(rows, place[kept])
                 pieces.append((index, index, block[np.ix_(*[kept] * block.ndim)]))
-        return pieces
+        return Gaussian.of_pieces(pieces, None if self.response is None else self.response[rows])
 
-    def marginal(self, rows: Array) -> "Gaussian":
-        """The distribution of these points alone, whose numbers must rise."""
-        response = None if self.response is None else self.response[rows]
-        return Gaussian.of_pieces(self.marginal_pieces(rows), response)
-
-    def _whiten(self, columns: Array, transposed: bool = False) -> Array:
+    def _solve_blocks(self, rows: Array) -> Array:
         if len(self._factors) == 1:
-            return _divide(self._factors[0][1], columns, transposed)
-        result = np.empty(columns.shape)
+            return _solve(self._factors[0][1], rows)
+        result = np.empty(rows.shape)
         for place, factor in self._factors:
-            result[place] = _divide(factor, columns[place], transposed)
+            result[..., place] = _solve(factor, rows[..., place])
         return result
 
     def chi2(self, residual: Array) -> float:
         """Summed over the rows of `residual`, which are independent, like sky cells."""
-        white = self._whiten(residual.T)
-        chi2 = float(np.vdot(white, white))
-        if self.response is None:
-            return chi2
-        pull = lapack.dtrtrs(self._core, self._white.T.dot(white), True)[0]
-        return chi2 - float(np.vdot(pull, pull))
+        chi2 = 0.0 if self.response is None else -_chi2(self._core, residual.dot(self._scaled.T))
+        for place, factor in self._factors:
+            chi2 += _chi2(factor, residual if len(factor) == self.size else residual[..., place])
+        return chi2
 
     def logp(self, residual: Array) -> float:
         copies = residual.size // self.size
@@ -155,16 +158,17 @@ class Gaussian:
 
     def solve(self, columns: Array) -> Array:
         """C^-1 columns."""
-        white = self._whiten(columns)
+        result = self._solve_blocks(columns.T)
         if self.response is not None:
-            white = white - self._white @ lapack.dpotrs(self._core, self._white.T @ white, True)[0]
-        return self._whiten(white, transposed=True)
+            result = result - _solve(self._core, result @ self.response) @ self._scaled
+        return result.T
 
     def draw(self, rng: np.random.Generator) -> Array:
         """One residual."""
         result = rng.standard_normal(self.size)
         for place, factor in self._factors:
-            result[place] = factor * result[place] if factor.ndim == 1 else factor @ result[place]
+            own = result[place]
+            result[place] = np.sqrt(factor) * own if factor.ndim == 1 else factor @ own
         if self.response is not None:
             result += self.response @ rng.standard_normal(self.response.shape[1])
         return result

@@ -53,7 +53,8 @@ class Errors:
 
     def vector(self, values: Mapping[str, Array]) -> Array:
         """These probes' points in turn."""
-        return np.concatenate([values[name] for name in self.rows])
+        parts = [values[name] for name in self.rows]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def explained(self, counts: Array) -> Array | float:
         """The mean change of each point that goes with this change of the counts."""

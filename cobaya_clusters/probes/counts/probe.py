@@ -29,7 +29,7 @@ class Counts(Probe):
     added: Array | None = None
     #: The sky cells, of which matrices and the methods that begin with `cell` describe one.
     cells: int = field(init=False, default=1)
-    _used: Array | slice = field(init=False, repr=False)
+    _used: Array | None = field(init=False, repr=False)  #: None if no bin is cut out
     _fixed: Gaussian | None = field(init=False, repr=False, default=None)
 
     @classmethod
@@ -45,7 +45,7 @@ class Counts(Probe):
         self = cls(covariance=covariance, added=added)
         self.name, self.clusters, self.cells = "counts", clusters, clusters.survey.sky_cells or 1
         self.layout = layout or Layout.of(*self.bins(clusters.survey))
-        self._used = slice(None) if self.layout.used.all() else self.layout.index
+        self._used = None if self.layout.used.all() else self.layout.index
         self.statistic = statistic or ("compound" if self.is_modelled else "gaussian")
         if self.statistic not in STATISTICS:
             raise unknown("`statistic`", statistic, STATISTICS)
@@ -90,14 +90,15 @@ class Counts(Probe):
 
     def in_cells(self, counts: Array) -> Array:
         """Stored counts as (sky cells, bins in use)."""
-        return counts.reshape(self.cells, -1)[:, self._used]
+        return counts.reshape(self.cells, -1).take(self.layout.index, axis=1)
 
     def cell_mean(self, sums: BinSums) -> Array:
-        mean = sums.counts.ravel()[self._used]
+        mean = sums.counts.ravel() if self._used is None else sums.counts.take(self._used)
         return mean if self.cells == 1 else mean / self.cells
 
     def cell_response(self, sums: BinSums, values: Values) -> Array:
-        response = self.response(sums, values)[self._used]
+        response = self.response(sums, values)
+        response = response if self._used is None else response[self._used]
         return response if self.cells == 1 else response / self.cells
 
     def cell_errors(self, sums: BinSums, values: Values) -> Gaussian:
@@ -105,7 +106,8 @@ class Counts(Probe):
         if self._fixed is not None:
             return self._fixed
         if self.covariance == "rozo07":
-            matrix = rozo_covariance(self.clusters, values, sums)[self._used][:, self._used]
+            matrix = rozo_covariance(self.clusters, values, sums)
+            matrix = matrix if self._used is None else matrix[np.ix_(self._used, self._used)]
             return Gaussian(matrix if self.added is None else matrix + self.added)
         mean = self.cell_mean(sums)
         noise = mean if self.added is None else np.diag(mean) + self.added
@@ -113,7 +115,7 @@ class Counts(Probe):
 
     def cell_covariance(self, sums: BinSums, values: Values) -> Array:
         """The same as one matrix over all bins. Those that are cut out get the model's errors."""
-        if self.layout.used.all():
+        if self._used is None:
             return self.cell_errors(sums, values).covariance
         matrix = Counts.of(self.clusters, statistic=self.statistic).cell_covariance(sums, values)
         if not self.is_modelled:

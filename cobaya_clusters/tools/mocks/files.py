@@ -55,8 +55,10 @@ def _own_covariance(errors: Gaussian, layout: Layout) -> Array:
     has_modes = errors.response is not None and layout.used.size <= _LARGEST_WHOLE
     if has_modes or _joins(errors, first):
         return _padded(errors.covariance, layout.used)
-    bins = enumerate(layout.used)
-    return np.array([_padded(errors.submatrix(np.flatnonzero(first == i)), x) for i, x in bins])
+    blocks = np.zeros((len(layout.used), *[layout.used[0].size] * 2))
+    for i in np.unique(first):
+        blocks[i] = _padded(errors.marginal(np.flatnonzero(first == i)).covariance, layout.used[i])
+    return blocks
 
 
 def has_cross_blocks(errors: Errors | None) -> bool:
