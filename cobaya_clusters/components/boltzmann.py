@@ -17,7 +17,8 @@ from ..errors import InputError
 from .messages import LoggedInputError
 
 #: CAMB's own grid of wavenumbers gains points as the cosmology changes, and sigma8 then jumps by
-#: up to 1e-3. With this many for each e-fold, it moves smoothly.
+#: up to 1e-3. With this many for each e-fold, it moves smoothly. Fewer would be faster, but 16
+#: already miss the acoustic peaks of P(k) by 2e-3.
 K_PER_LOGINT = 20
 _PERTURBATIONS = ("Pk_grid", "sigma_R", "sigma8_z", "fsigma8")
 _UNLESS_GIVEN = {"w": -1.0, "wa": 0.0, "omk": 0.0, "nnu": 3.044}
