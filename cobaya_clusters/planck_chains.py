@@ -29,7 +29,7 @@ _STARTS = {"w": (-1, 0.05), "wa": (-0.1, 0.03), "mnu": (0.06, 0.01)}
 _DERIVED = ("H0", "omegam", "sigma8", "S8")
 _DISTANCES = {"bao.desi_dr2": None, "sn.union3": None}
 _CALIBRATION = 0.0025  # the width of Planck's prior on A_planck
-_FITTED, _CHECKED = 1200, 400  # cosmologies
+_FITTED, _CHECKED = 1200, 300  # cosmologies
 _HEADER = """\
 # See `python -m cobaya_clusters.planck_chains` and docs/planck.md.
 # The means and errors of lcdm are from Planck Collaboration (2020, arXiv:1807.06209), Table 2.

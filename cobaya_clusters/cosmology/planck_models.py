@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from math import log, nan
+from math import log, log1p, nan
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ EXTENSIONS = {
     "wcdm": (("w",), ("ln_minus_w",)),
     "mnu": (("mnu",), ("mnu",)),
     "w0wa": (("w", "wa"), ("lensing_growth", "ln_H0")),
-    "w0wa_mnu": (("w", "wa", "mnu"), ("lensing_growth", "ln_H0", "mnu")),
+    "w0wa_mnu": (("w", "wa", "mnu"), ("lensing_growth", "ln_H0", "damped_mnu")),
 }
 #: Planck Collaboration (2020, arXiv:1807.06209), Table 2, TT,TE,EE+lowE+lensing: mean and error.
 PUBLISHED = {
@@ -124,6 +124,8 @@ def variable(name: str, values: Mapping[str, float]) -> float:
     """One of a Gaussian's variables, from the parameters in `PUBLISHED` and `BASE`."""
     if name == "lensing_growth":
         return lensing_growth(values["omegam"], values["w"], values["wa"])
+    if name == "damped_mnu":  # heavier neutrinos stream less far, so each eV does less
+        return 3 * log1p(values["mnu"] / 3)
     if name == "ln_minus_w":
         return log(-values["w"]) if values["w"] < 0 else nan
     return log(values["H0"]) if name == "ln_H0" else values[name]
