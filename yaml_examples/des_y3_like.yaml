@@ -73,6 +73,11 @@ params:
   selection_bias_b1: {prior: {min: 1, max: 2}, ref: 1.2, proposal: 0.02}
   selection_bias_b2: {prior: {min: -1, max: 1}, ref: 0.2, proposal: 0.03}
   selection_bias_radius_h: {prior: {min: 10, max: 60}, ref: 30, proposal: 10}
+  B_10:  # the bias at 10 Mpc/h, which the data fix best; truly 1.343
+    derived: >-
+      lambda selection_bias_b1, selection_bias_b2, selection_bias_radius_h:
+      selection_bias_b1 + selection_bias_b2 * np.exp(-10 / selection_bias_radius_h)
+    latex: B_{10}
   lensing_calibration: {prior: {dist: norm, loc: 1, scale: 0.015}, ref: 1}
 
 sampler:
