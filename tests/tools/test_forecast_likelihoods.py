@@ -249,3 +249,12 @@ def test_follow_up_has_the_bias_of_a_wrong_relation():
     assert abs(result.exact_in_sigma["wl_A"]) > 1
     with pytest.raises(InputError, match="needs `follow_up` too"):
         bias(survey(), followed())
+
+
+def test_a_subclass_with_its_own_ln_l_is_not_taken_for_cobayas():
+    class TT(Likelihood):
+        def logp(self):
+            return 0.0
+
+    TT.logp.__qualname__ = "TT.logp"
+    assert form_of(TT.__new__(TT)) is None

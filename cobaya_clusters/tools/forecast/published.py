@@ -8,13 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from cobaya.likelihood import Likelihood
-from cobaya.likelihoods.base_classes import BAO, SN, CMBlikes, PlanckPlikLite
-from cobaya.likelihoods.planck_2018_lowl.EE import EE
-from cobaya.likelihoods.planck_2018_lowl.TT import TT
-from cobaya.likelihoods.sn.pantheonplus import PantheonPlus
 
 from ...aliases import Array
-from ...components.planck_prior import PlanckPrior
 from ...statistics.quadratic import gaussian_from_chi2
 from .replay import inputs_of
 
@@ -72,7 +67,7 @@ def _supernovae(sn: Any, inputs: Inputs) -> Form:
     def precision() -> Array:
         matrix = sn.inverse_covariance_matrix(*slopes) if slopes else sn.invcov
         free = [sn.stretch, sn.colour] if sn.marginalize else []
-        if not (sn.use_abs_mag or isinstance(sn, PantheonPlus)):  # which has done this already
+        if not (sn.use_abs_mag or hasattr(sn, "configure")):  # Pantheon+ and its kin have done this
             free += [sn.A1, sn.A2] if sn.twoscriptmfit else [np.ones(len(moduli))]
         for template in free:
             matrix = matrix - np.outer(along := matrix @ template, along / (template @ along))
@@ -96,7 +91,9 @@ def _plik_lite(plik: Any, inputs: Inputs) -> Form:
     return Form(np.array(vector), lambda: plik.invcov)
 
 
-def _band_powers(bands: Any, inputs: Inputs) -> Form:
+def _band_powers(bands: Any, inputs: Inputs) -> Form | None:
+    if not (bands.binned and bands.like_approx == "gaussian"):
+        return None
     bands.get_theory_map_cls(bands.provider.get_Cl(ell_factor=True), inputs)
     binned = bands.get_binned_map_cls(bands.map_cls)
     return Form(binned[: bands.nbins_used, bands.cl_used_index].ravel(), lambda: bands.covinv)
@@ -111,7 +108,7 @@ def _low_tt(low: Any, inputs: Inputs) -> Form:
 
 def _low_ee(low: Any, inputs: Inputs) -> Form | None:
     """It measures the height of the bump from reionisation, whose root grows as tau."""
-    if type(low) is not EE:  # another table, such as SRoll2's
+    if type(low).__name__ != "EE":  # another table, such as SRoll2's
         return None
     bump = _spectra(low, inputs)["ee"][2:10].sum() ** 0.5
     return Form(np.array([bump]), lambda: np.array([[_LOW_EE_ERROR**-2]]))
@@ -122,26 +119,24 @@ def _planck_prior(prior: Any, _: Inputs) -> Form:
     return Form(vector, lambda: np.linalg.inv(prior.covariance_matrix))
 
 
-# By the method that computes ln L, so that a subclass which replaces it is not mistaken for these.
-_FORMS: dict[Any, Callable[[Any, Inputs], Form | None]] = {
-    BAO.logp: _bao,
-    SN.logp: _supernovae,
-    PlanckPlikLite.logp: _plik_lite,
-    CMBlikes.logp: _band_powers,
-    TT.logp: _low_tt,
-    EE.logp: _low_ee,
-    PlanckPrior.logp: _planck_prior,
+# By the class that defines `logp`, so that a subclass which replaces it is not mistaken for these.
+# Importing the classes would load pandas, and make Cobaya print each of its messages twice.
+_FORMS: dict[str, Callable[[Any, Inputs], Form | None]] = {
+    "BAO": _bao,
+    "SN": _supernovae,
+    "PlanckPlikLite": _plik_lite,
+    "CMBlikes": _band_powers,
+    "TT": _low_tt,
+    "EE": _low_ee,
+    "PlanckPrior": _planck_prior,
 }
 
 
 def form_of(likelihood: Likelihood) -> Form | None:
     """At the model's current point, if this is a known likelihood."""
-    if isinstance(likelihood, CMBlikes) and not (
-        likelihood.binned and likelihood.like_approx == "gaussian"
-    ):
-        return None
-    for method in ("alpha_beta_logp", "get_chi_squared", "log_likelihood"):
-        if not getattr(likelihood, method, BAO).__module__.startswith("cobaya."):
+    for method in ("logp", "alpha_beta_logp", "get_chi_squared", "log_likelihood"):
+        module = getattr(likelihood, method, Likelihood).__module__
+        if module.partition(".")[0] not in ("cobaya", "cobaya_clusters"):
             return None
-    reader = _FORMS.get(type(likelihood).logp)
+    reader = _FORMS.get(likelihood.logp.__qualname__.removesuffix(".logp"))
     return reader(likelihood, inputs_of(likelihood)) if reader else None
