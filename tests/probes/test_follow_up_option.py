@@ -181,6 +181,22 @@ def test_redmapper_against_halos_drawn_one_by_one(planck_halos, packages_path):
     assert kstest(sample.expected(expected.sums, expected.values).score[0], "norm").pvalue > 1e-3
 
 
+def test_a_shared_column_of_errors_and_false_candidates_in_patches(planck_halos):
+    common = {
+        "error_column": "error",
+        "confirmed": False,
+        "mock": {"error": [0.1, 30], "fraction": 0.7},
+    }
+    follow_up = {name: {"column": name, **common} for name in ("wl", "x")}
+    selection = {"model": "signal_to_noise", "patches": {"area": [1, 1], "depth": [0.7, 1.4]}}
+    values = {"snr_A": 1.2, "snr_B": 1.5, "snr_C": 0.3, "snr_sigma": 0.1}
+    options = {"selection": selection, "richness_edges": [5, 100], "purity": "aguena_lima18"}
+    mock, probe, expected = drawn(planck_halos, follow_up, values, **options)
+    assert mock.catalog["false_detection"].sum() > 50 and set(mock.catalog["patch"]) == {1, 2}
+    for total, count in probe.chi2(mock.data.catalog, expected.sums, expected.values).values():
+        assert 1e-3 < chi2.sf(total, count) < 0.999
+
+
 def test_a_thin_slice_with_one_cluster(planck_halos):
     hosts = hosts_by_grid(planck_halos, FOLLOW_UP_VALUES, 20, 0.59)
     model = cluster_model([0.58, 0.6], [20, np.inf], selection="lognormal")

@@ -40,17 +40,23 @@ def draw_follow_up(
     """
     z, richness, size = rows["z"], rows["richness"], len(rows["z"])
     is_halo = ~np.isnan(rows["true_mass"])
-    ln_mass = np.log(np.where(is_halo, rows["true_mass"], 1e14))
+    # A false detection borrows a halo, of which only the selection's columns remain.
+    lenders = np.flatnonzero(is_halo)
+    host = np.where(is_halo, np.arange(size), rng.choice(lenders, size) if len(lenders) else 0)
+    halos = {name: column[host] for name, column in rows.items()}
+    ln_mass = np.log(np.nan_to_num(halos["true_mass"], nan=1e14))
     correlation = correlation_matrix(observables, values)
     scatters = rng.standard_normal((len(correlation), size))
-    scatters[0], drawn = _deviates(model, rows, ln_mass, sums, values, rng)
+    scatters[0], drawn = _deviates(model, halos, ln_mass, sums, values, rng)
+    drawn |= {name: rows[name] for name in drawn if name in rows}
+    shared = [*drawn]
     scatters = np.linalg.cholesky(correlation) @ scatters
     copied = {} if real is None or not len(real.z) else _like(real, richness, z, rng).columns
 
     for observable, scatter in zip(observables, scatters[1:], strict=True):
         measurement, relation = observable.measurement, observable.relation
         columns: dict[Any, Array] = dict(copied)
-        columns |= rows
+        columns |= {**rows, **{name: drawn[name] for name in shared}}
         if observable.mock is None and copied:
             chosen = measurement.kinds(copied) > 0
         else:
@@ -63,6 +69,8 @@ def draw_follow_up(
                 f"the column {missing[0]!r}."
             )
         chosen &= is_halo | (not observable.confirmed)
+        for name in drawn.keys() & columns.keys():  # observables may share a column of errors
+            columns[name] = np.where(np.isnan(drawn[name]), columns[name], drawn[name])
         own = {name: columns[name][chosen] for name in observable.columns}
         if chosen.any():
             point = values, ln_mass[chosen], rows["true_z"][chosen], own
@@ -70,7 +78,8 @@ def draw_follow_up(
             true = np.exp(ln_true) * is_halo[chosen]
             own |= measurement.draw(values, sums.halos, z[chosen], own, true, rng)
         for name, column in own.items():
-            drawn.setdefault(name, np.full(size, np.nan))[chosen] = column
+            whole = np.array(drawn.get(name, rows.get(name, np.full(size, np.nan))), float)
+            whole[chosen], drawn[name] = column, whole
     return drawn
 
 
