@@ -6,9 +6,10 @@ from dataclasses import asdict
 
 import numpy as np
 
+from ..tools.report.goodness import PredictiveCheck
 from ..tools.validation.coverage import validate
-from ..tools.validation.predictive import PredictiveCheck
 from ..tools.validation.verdict import JOINT, LEVELS, MIN_EFFECTIVE, Quantity, Validation
+from .chain_report import VERDICTS
 from .report import Report, table
 
 _SHOWN_FAILURES = 8
@@ -80,6 +81,7 @@ def _coverage_report(result: Validation) -> Report:
         f"{np.median(effective):.0f} effective samples."
     )
     lines += [f"  {count} left out: {problem}" for problem, count in problems.items()]
+    lines += result.notes
     if not result.from_prior:
         lines.append("Not all truths were drawn from a prior, so only too low a coverage can fail.")
     data = {
@@ -88,6 +90,7 @@ def _coverage_report(result: Validation) -> Report:
         "mocks": len(result.fits),
         "judged": result.judged.sum(),
         "left_out": problems,
+        "notes": result.notes,
         "doubts": result.doubts,
         "from_prior": result.from_prior,
         "parameters": {name: asdict(each) for name, each in result.quantities.items()},
@@ -109,10 +112,13 @@ def _predictive_report(result: PredictiveCheck) -> Report:
     text = (
         f"Mean chi2 over the posterior: {result.observed.mean():.1f} for the data and "
         f"{result.replicated.mean():.1f} for replicates, with {result.data_points} data points.\n"
-        f"{'PASS' if result.passed else 'FAIL'}: the posterior predictive p-value is "
-        f"{result.p_value:.4f} +- {result.error:.4f}."
+        f"{result.verdict.upper()}: the posterior predictive p-value is "
+        f"{result.p_value:.4f} +- {result.error:.4f}.\n{VERDICTS}"
     )
-    data = {name: getattr(result, name) for name in ("p_value", "error", "data_points", "passed")}
+    data = {
+        name: getattr(result, name)
+        for name in ("p_value", "error", "data_points", "verdict", "passed")
+    }
     return Report(text, data | {"mean_chi2": result.observed.mean()}, failed=not result.passed)
 
 

@@ -111,7 +111,7 @@ class ClusterCounts(Likelihood):
             )
         return self._data
 
-    def use_data(self, data: Data) -> None:
+    def use_data(self, data: Data | None) -> None:
         """Fit these data, such as a mock's, in place of those that the options name."""
         self._data = data
         self.must_provide()  # forgets the stored states

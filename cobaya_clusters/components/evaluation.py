@@ -1,7 +1,9 @@
 """A Cobaya model at one point, as a value: nothing is left in the model to be read later."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from cobaya.model import Model
@@ -26,6 +28,18 @@ class Evaluation:
 def cluster_likelihoods(model: Model) -> dict[str, ClusterCounts]:
     """A model's cluster likelihoods, by name."""
     return {name: x for name, x in model.likelihood.items() if isinstance(x, ClusterCounts)}
+
+
+def reference_point(model: Model, params: Mapping[str, float] | None = None) -> dict[str, float]:
+    """The sampled parameters: as given, or else the centre of their `ref` or of their prior."""
+    point = {}
+    sampled = model.parameterization.sampled_params()
+    for name, ref, prior in zip(sampled, model.prior.ref_pdf, model.prior.pdf, strict=True):
+        if isinstance(ref, Real) and not math.isnan(ref):
+            point[name] = float(ref)
+        else:
+            point[name] = float((ref if hasattr(ref, "median") else prior).median())
+    return point | {name: value for name, value in (params or {}).items() if name in sampled}
 
 
 def evaluate(

@@ -19,14 +19,13 @@ from ..chains import SUMMARY, without_records
 from ..data.output import new_files
 from ..errors import InputError, UnphysicalError
 from ..inference.journal import Journal
-from ..inference.sampling import Samples, best_fit, sample
+from ..inference.sampling import MAX_PARAMETERS, Samples, best_fit, sample
 from ..inference.weights import moments
 from ..options import number
 from .messages import logged
-from .posterior import Posterior, Task
+from .posterior import TASKS, Posterior
 from .workers import Workers
 
-MAX_PARAMETERS = 60
 JOURNAL = ".evaluations"
 _LIMITS = {
     "effective_samples": (100, 1e6),
@@ -37,7 +36,6 @@ _LIMITS = {
 }
 _CHUNK = 50  # evaluations in one task, and in one entry of the journal
 _SPOT_CHECKS = 3
-_TASKS = Posterior.heights, Posterior.quick_rows, Posterior.rows
 
 
 class SamplingError(LoggedError):
@@ -87,19 +85,19 @@ class _Evaluator:
             for row in rows[-_SPOT_CHECKS:]
         )
 
-    def __call__(self, task: Task, values: Array, bar: Any) -> Array:
-        keys = np.c_[np.full(len(values), _TASKS.index(task)), values]
+    def __call__(self, task: str, values: Array, bar: Any) -> Array:
+        keys = np.c_[np.full(len(values), TASKS.index(task)), values]
         results = [self._known.get(key.tobytes()) for key in keys]
         missing = np.array([i for i, each in enumerate(results) if each is None], dtype=int)
         count = max(-(-len(missing) // _CHUNK), min(self._workers.size, len(missing) // 4), 1)
         chunks = [each for each in np.array_split(missing, count) if len(each)]
-        found = self._workers.map(task, [(values[chunk],) for chunk in chunks])
+        found = self._workers.map(Posterior.do, [(task, values[chunk]) for chunk in chunks])
         for chunk, rows in zip(chunks, found, strict=True):
             self._journal.add(np.hstack([keys[chunk], rows]))
             bar.update(len(chunk))
             for index, row in zip(chunk, rows, strict=True):
                 results[index] = row
-        return np.array(results) if results else task(self._workers.state, values)
+        return np.array(results) if results else self._workers.state.do(task, values)
 
 
 class FastSampler(Sampler):

@@ -8,7 +8,7 @@ seed:
 # effective sample and some more for each parameter.
 max_evaluations:
 # Searches for further peaks, from random starts. By default, as many as 2,500 evaluations allow,
-# from 2 to 40.
+# from 3 to 20; ten times that for a model with no theory.
 searches:
 # Processes, without MPI. By default one for each core, once a run proves long enough to need them.
 workers:

@@ -1,9 +1,7 @@
 """A Cobaya model as a posterior that the importance sampler can draw from."""
 
-import math
 from collections.abc import Callable, Mapping
-from functools import partial
-from numbers import Real
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +13,12 @@ from ..errors import UnphysicalError
 from ..inference.residuals import residuals
 from ..inference.space import Space
 from ..inference.target import Evaluations, Target
-from .evaluation import cluster_likelihoods, evaluate
+from .evaluation import cluster_likelihoods, evaluate, reference_point
 from .fast_camb import FastCAMB, fit_only
 from .halo_mass_function import HaloMassFunction
 
-#: One of the methods of `Posterior` that give a row for each row of values.
-Task = Callable[["Posterior", Array], Array]
+#: The methods of `Posterior` that give a row for each row of values.
+TASKS = "heights", "quick_rows", "rows"
 
 
 class Posterior:
@@ -32,6 +30,8 @@ class Posterior:
 
     def __init__(self, model: Model) -> None:
         self.model, self.clusters = model, cluster_likelihoods(model)
+        #: What each cluster likelihood scores. With none, they only say where the model is defined.
+        self.data = {name: each.data for name, each in self.clusters.items() if each.has_data}
         sampled = list(model.parameterization.sampled_params())
         theories = {
             name: [
@@ -40,7 +40,7 @@ class Posterior:
             for name in sampled
         }
         self.names = sorted(sampled, key=lambda name: -len(theories[name]))
-        self._slow = sum(
+        self.slow = sum(
             not all(isinstance(each, HaloMassFunction) for each in used)
             for used in theories.values()
         )
@@ -62,6 +62,7 @@ class Posterior:
         self = cls(get_model(info))
         for name, each in data.items():
             self.clusters[name].use_data(each)
+        self.data = dict(data)
         self.train()
         return self
 
@@ -82,7 +83,7 @@ class Posterior:
         if not np.isfinite(sum(logpriors := self.model.logpriors(values))):
             return None
         try:
-            point = evaluate(self.model, values, True)
+            point = evaluate(self.model, values, self.data)
             vectors = [point.expectations[name].vector for name in self.clusters]
         except UnphysicalError:
             return None
@@ -115,6 +116,10 @@ class Posterior:
             heights = [self.model.logpost(point) for point in values[:, self.cobaya_order]]
         return np.where(np.isfinite(heights), heights, -np.inf)[:, None]
 
+    def do(self, task: str, values: Array) -> Array:
+        """One of the `TASKS`."""
+        return getattr(self, task)(values)
+
     def evaluations(self, rows: Array) -> Evaluations:
         return Evaluations(rows[:, 0], rows[:, self._ends[-1] :], rows[:, 1 : self._ends[-1]])
 
@@ -123,40 +128,40 @@ class Posterior:
         return LogPosterior(logpriors=logpriors, loglikes=loglikes, derived=derived)
 
     def _residuals(self, predictions: Array, best: Array) -> Array:
-        if not self.clusters:
-            return predictions
+        if not self.data:
+            return predictions[:, :0]
         near, parts = evaluate(self.model, best[self.cobaya_order]).expectations, []
         columns = np.split(predictions, np.cumsum(self._sizes)[:-1], axis=1)
         for (name, each), own in zip(self.clusters.items(), columns, strict=True):
-            moments = near[name].moments(each.data.errors)
-            parts.append(residuals(own, each.analysis.vector(each.data), moments))
+            moments = near[name].moments(self.data[name].errors)
+            parts.append(residuals(own, each.analysis.vector(self.data[name]), moments))
         return np.hstack(parts)
 
+    @cached_property
+    def reference(self) -> Array:
+        """The centre of each `ref`, or else of its prior."""
+        point = reference_point(self.model)
+        return np.array([point[name] for name in self.names])
+
     def _starts(self) -> list[Array]:
-        """The centre of each `ref`, and the peak about which FastCAMB has learned."""
-        prior, centre = self.model.prior, {}
-        for name, index in zip(self.names, self._order, strict=True):
-            ref = prior.ref_pdf[index]
-            if isinstance(ref, Real) and not math.isnan(ref):
-                centre[name] = float(ref)
-            else:
-                centre[name] = (ref if hasattr(ref, "median") else prior.pdf[index]).median()
-        points = [centre, *(centre | each.peak for each in self._fits if each.peak)]
-        return [np.array([point[name] for name in self.names]) for point in points]
+        """The reference point, and the peak that FastCAMB has found."""
+        peaks = [each.peak for each in self._fits if each.peak]
+        return [self.reference, *(np.array([each[name] for name in self.names]) for each in peaks)]
 
-    def target(self, run: Callable[[Task, Array], Array] | None = None) -> Target:
-        """`run(method, values)` may stand in for calling a method, to share its work out."""
-        call = run or (lambda task, values: task(self, values))
+    def target(self, run: Callable[[str, Array], Array] | None = None) -> Target:
+        """`run` may stand in for `do`, to share its work out."""
+        call = run or self.do
 
-        def evaluations(task: Task, values: Array) -> Evaluations:
+        def evaluations(task: str, values: Array) -> Evaluations:
             return self.evaluations(call(task, values))
 
         return Target(
             self.space,
-            partial(evaluations, Posterior.quick_rows),
-            lambda values: call(Posterior.heights, values)[:, 0],
+            partial(evaluations, "quick_rows"),
+            lambda values: call("heights", values)[:, 0],
             self._starts(),
-            self._slow,
+            self.slow,
             self._residuals,
-            partial(evaluations, Posterior.rows) if self._is_fitted else None,
+            partial(evaluations, "rows") if self._is_fitted else None,
+            is_cheap=not self.model.theory,
         )

@@ -1,18 +1,15 @@
 """Densities that can be drawn from exactly, and that are fitted to weighted points in closed form.
 
 A `Flow` draws one coordinate after another, each about a quadratic function of those before it,
-so it follows a curved degeneracy. A `Mixture` of them follows several, or several peaks.
+so it follows a curved degeneracy.
 """
-
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
 from ..aliases import Array
-from .space import Space
+from .space import Space, unbounded
 from .weights import effective_size, moments, whitening
 
 # The noise of a flow is normal, a little widened, but for a share that is Student's t.
@@ -20,8 +17,7 @@ _WIDENING, _HEAVY_SHARE, _DEGREES = 1.05, 0.12, 5
 _REACH = 8.0  # in standard deviations, beyond which the polynomials stay constant
 _SIGNIFICANT = 3.0  # standard errors, of a coefficient that is kept
 _MOST_CURVED = 26  # coordinates that enter quadratically
-_CHUNK = 2048  # points whose polynomial terms stay in the processor's cache
-_LEAST_SHARE = 0.01  # of a component in a mixture
+_MOST_TURNED = 12  # coordinates; with more, the edges of their ranges matter more than the axes
 
 
 def _noise(dimensions: int, size: int, rng: np.random.Generator) -> Array:
@@ -102,15 +98,6 @@ def _order(points: Array, weights: Array) -> Array:
 class Flow:
     """A triangular map of noise (Knothe-Rosenblatt), fitted to points with normalised weights."""
 
-    @classmethod
-    def fit(cls, space: Space, points: Array, weights: Array) -> "Flow":
-        """In the better of two orders: one suits curved ridges, and the other funnels."""
-        squares = (points - weights @ points) ** 2
-        kurtosis = weights @ squares**2 / ((weights @ squares) ** 2 + 1e-300)
-        orders = [_order(points, weights)] + [np.argsort(kurtosis)] * bool(kurtosis.max() > 4)
-        flows = [cls(space, points, weights, order) for order in orders]
-        return max(flows, key=lambda flow: weights @ flow(points)) if flows[1:] else flows[0]
-
     def __init__(self, space: Space, points: Array, weights: Array, order: Array) -> None:
         self._space, self._order = space, order
         dimensions, size = len(space), effective_size(weights)
@@ -171,6 +158,54 @@ class Flow:
         return (offsets.T + self._centre)[:, np.argsort(self._order)]
 
 
+class Turned:
+    """A flow in the axes that a curved ridge would choose, if they are not the parameters'."""
+
+    def __init__(self, points: Array, weights: Array, turn: Array) -> None:
+        self._turn, self._back = turn, np.linalg.inv(turn)
+        self._log_jacobian = np.linalg.slogdet(turn)[1]
+        self._flow = Flow(unbounded(len(turn)), points @ turn, weights, np.arange(len(turn)))
+
+    def __call__(self, points: Array) -> Array:
+        return self._flow(points @ self._turn) + self._log_jacobian
+
+    def draw(self, size: int, rng: np.random.Generator) -> Array:
+        return self._flow.draw(size, rng) @ self._back
+
+
+AnyFlow = Flow | Turned
+
+
+def _curved_axes(variables: Array, weights: Array) -> Array | None:
+    """Directions in whitened variables, those along a curved ridge first; None if there is none."""
+    first, second = np.triu_indices(len(variables))
+    products = variables[first] * variables[second] - (first == second)[:, None]
+    cross = products * weights @ variables.T
+    coefficients = np.linalg.solve(_gram(products, weights), cross)
+    explained, across = np.linalg.eigh(cross.T @ coefficients)
+    if not (thin := explained > 0.85).any():
+        return None
+    # Each direction across the ridge is a quadratic form of those along it.
+    forms = np.zeros((thin.sum(), len(variables), len(variables)))
+    forms[:, first, second] = (coefficients @ across[:, thin]).T
+    forms += forms.transpose(0, 2, 1)
+    return np.linalg.eigh(np.sum(forms @ forms, axis=0))[1][:, ::-1]
+
+
+def fit_flow(space: Space, points: Array, weights: Array) -> AnyFlow:
+    """The best of a few: one suits ridges, one funnels, and one ridges in other axes."""
+    mean, covariance = moments(points, weights)
+    kurtosis = weights @ (points - mean) ** 4 / (covariance.diagonal() ** 2 + 1e-300)
+    flows: list[AnyFlow] = [Flow(space, points, weights, _order(points, weights))]
+    if kurtosis.max() > 4:
+        flows.append(Flow(space, points, weights, np.argsort(kurtosis)))
+    if 1 < len(space) <= min(_curved(effective_size(weights)), _MOST_TURNED):
+        whiten = whitening(covariance)
+        if (axes := _curved_axes(whiten @ (points - mean).T, weights)) is not None:
+            flows.append(Turned(points, weights, whiten.T @ axes))
+    return max(flows, key=lambda flow: weights @ flow(points)) if flows[1:] else flows[0]
+
+
 def _regress(terms: Array, root: Array, target: Array, weights: Array, size: float) -> Array:
     """Least squares, without those of the orthogonalised terms that chance could explain."""
     parts = solve_triangular(root, terms @ (weights * target), lower=True, check_finite=False)
@@ -191,77 +226,3 @@ def _log_width(linear: Array, residual: Array, weights: Array, size: float) -> A
         coefficients[1:] *= abs(coefficients[1:]) > _SIGNIFICANT * error
     coefficients[0] += 0.5 * np.log(weights @ (squares * np.exp(-2 * coefficients @ linear)))
     return coefficients
-
-
-@dataclass(frozen=True, eq=False)
-class Mixture:
-    space: Space
-    flows: Sequence[Flow]
-    shares: Array
-
-    @classmethod
-    def of(cls, space: Space, flows: Sequence[Flow], shares: Sequence[float] | Array) -> "Mixture":
-        shares = np.maximum(np.divide(shares, np.sum(shares)), _LEAST_SHARE)
-        return cls(space, flows, shares / shares.sum())
-
-    def _parts(self, points: Array) -> Array:
-        chunks = np.array_split(points, len(points) // _CHUNK + 1)
-        parts = [np.concatenate([flow(chunk) for chunk in chunks]) for flow in self.flows]
-        return np.log(self.shares)[:, None] + parts
-
-    def __call__(self, points: Array) -> Array:
-        """The log of the density, at points inside the priors' ranges."""
-        return np.logaddexp.reduce(self._parts(points), axis=0)
-
-    def draw(self, size: int, rng: np.random.Generator) -> Array:
-        """Those of `size` draws that lie inside the priors' ranges."""
-        parts = [
-            flow.draw(min(_CHUNK, count - done), rng)
-            for flow, count in zip(self.flows, rng.multinomial(size, self.shares), strict=True)
-            for done in range(0, count, _CHUNK)
-        ]
-        points = np.concatenate(parts)
-        return points[self.space.inside(points)]
-
-    def _fit(self, points: Array, parts: Array, flows: Sequence[Flow]) -> "Mixture":
-        """A flow for each row of weights. One with too few points stays as it was."""
-        fitted = []
-        for flow, weights in zip(flows, parts, strict=True):
-            rows = weights > 1e-3 * (weights @ weights) / (weights.sum() + 1e-300)
-            enough = effective_size(weights[rows]) > 3 * len(self.space) + 10
-            share = weights[rows] / (weights[rows].sum() + 1e-300)
-            fitted.append(Flow.fit(self.space, points[rows], share) if enough else flow)
-        return Mixture.of(self.space, fitted, parts.sum(axis=1))
-
-    def _owned(self, points: Array, weights: Array) -> Array:
-        """Each point's weight, shared among the flows."""
-        if len(self.flows) == 1:
-            return weights[None]
-        parts = self._parts(points)
-        return weights * np.exp(parts - np.logaddexp.reduce(parts, axis=0))
-
-    def refit(self, points: Array, weights: Array) -> "Mixture":
-        """One step of expectation maximisation."""
-        return self._fit(points, self._owned(points, weights), self.flows)
-
-    def grown(self, points: Array, weights: Array, rng: np.random.Generator) -> "Mixture":
-        """With one flow split in two, if that better describes points held out of the fit."""
-        held = rng.random(len(points)) < 0.3
-        fitted, parts = points[~held], self._owned(points[~held], weights[~held])
-        chosen = rng.choice(len(parts), p=self.shares)
-        if effective_size(parts[chosen]) < 20 * len(self.space) or not weights[held].any():
-            return self
-        mean, covariance = moments(fitted, parts[chosen])
-        whitened = (fitted - mean) @ whitening(covariance).T
-        # Along the least Gaussian direction: the eigenvalues of this matrix are then unequal.
-        kurtosis = whitened.T * (parts[chosen] * np.sum(whitened**2, axis=1)) @ whitened
-        along = whitened @ np.linalg.eigh(kurtosis)[1][:, rng.choice([0, -1])]
-        side = along > 0 if rng.random() < 0.7 else abs(along) > 1
-        split = np.vstack([np.delete(parts, chosen, axis=0), parts[chosen] * [side, ~side]])
-        flows = [*self.flows[:chosen], *self.flows[chosen + 1 :], *[self.flows[chosen]] * 2]
-        larger = self._fit(fitted, split, flows)
-        for _ in range(4):
-            larger = larger.refit(fitted, weights[~held])
-        same = self._fit(fitted, parts, self.flows)
-        gain = np.average(larger(points[held]) - same(points[held]), weights=weights[held])
-        return larger.refit(points, weights) if gain > 0.03 else self

@@ -9,7 +9,7 @@ from ..aliases import Array
 from .walls import find_walls, penalty
 from .weights import moments, whitening
 
-_MOST_HIGHER = 300  # terms of the third and fourth degree
+_FEW_HIGHER, _MOST_HIGHER = 60, 300  # terms of the third and fourth degree
 _MOST_RESIDUALS = 40
 _CHUNK = 512
 
@@ -65,7 +65,7 @@ class _Polynomial:
             chosen[tuple(sorted([*parents[parent, 1:], variable + 1]))] = None
             if len(chosen) == len(self.higher) + count:
                 break
-        return replace(self, higher=np.array(list(chosen)))
+        return replace(self, higher=np.array(list(chosen), dtype=int))
 
 
 def _choose(variables: Array, targets: Array, weights: Array, held: Array) -> _Polynomial:
@@ -81,9 +81,12 @@ def _choose(variables: Array, targets: Array, weights: Array, held: Array) -> _P
         if error < least:
             best, least = trial, error
         count = min(max(len(variables), len(trial.higher)), room - len(trial.higher))
-        if count < 1 or failures > 1 or least < 0.003:
+        if count < 1 or (failures > 1 and len(trial.higher) > _FEW_HIGHER) or least < 0.003:
             return best
+        size = len(trial.higher)
         trial = trial.extended(data[0], misses[:, ~held], data[2], count).fitted(*data)
+        if len(trial.higher) == size:  # there are no more
+            return best
 
 
 def _compressed(residuals: Array, weights: Array) -> Array:

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..aliases import Array
 from .derivatives import Density
-from .flow import Flow, Mixture
+from .flow import AnyFlow
 from .imitation import Imitation, quadratic_terms, spread
+from .mixture import Mixture
 from .proposal import MOST_FLOWS, Draws, Proposal, following
 from .rounds import Round
 from .target import Evaluations, Target
@@ -22,12 +23,12 @@ class Learner:
     The imitation learns from far fewer points, but some posteriors are not like any polynomial.
     """
 
-    def __init__(self, target: Target, first: Flow, rng: np.random.Generator) -> None:
+    def __init__(self, target: Target, first: AnyFlow, rng: np.random.Generator) -> None:
         self._target, self._space, self._rng = target, target.space, rng
         self._direct = Mixture.of(self._space, [first], [1])
         self.proposal = Proposal(self._direct)
         #: The fewest points that are worth a round.
-        self.least_size = 60 + 2 * quadratic_terms(len(self._space))
+        self.least_size = 50 + 3 * quadratic_terms(len(self._space)) // 2
         self._rounds: list[Round] = []
         self._intensities: list[Density] = []
         self._unrecorded: list[tuple[Round, Draws, Array]] = []
@@ -44,7 +45,7 @@ class Learner:
         qualities = self._qualities[self.proposal.imitation is not None]
         qualities.append(perplexity(normalise(new.log_weights)) / len(new.points))
 
-    def add_flows(self, flows: Sequence[Flow], log_masses: Sequence[float]) -> None:
+    def add_flows(self, flows: Sequence[AnyFlow], log_masses: Sequence[float]) -> None:
         """Propose these too. `log_masses` are their integrals over that of what is known."""
         old, masses = self.proposal.mixture, np.append(0, log_masses)
         shares = np.exp(0.5 * (masses - masses.max()))  # they are only rough
@@ -75,7 +76,7 @@ class Learner:
         weights = np.maximum(supposed / bulk, 1) ** -2 / np.maximum(deficit / (2 * bulk), 1)
         # Of too many points, prefer those where few others lie.
         priority = np.log(weights) - 0.3 * self._log_intensity + self._rng.gumbel(size=len(weights))
-        rows = self._rng.permutation(np.argsort(-priority)[: max(6 * self.least_size, 3000)])
+        rows = self._rng.permutation(np.argsort(-priority)[: max(8 * self.least_size, 3000)])
         best = self._space.values(self._points[np.argmin(deficit)])
         residuals = self._target.residuals(seen.predictions[rows], best)
         return Imitation(
@@ -94,10 +95,10 @@ class Learner:
             astray = len(imitated) > 1 and imitated[-1] < min(_POOR, 1.5 * imitated[-2])
             self._rest = len(imitated) // 2 if astray or imitated[-1] < direct[-1] / 2 else 0
         self._rest -= 1
-        return self._rest < 0 and len(self._points) > 0.7 * self.least_size
+        return self._rest < 0 and len(self._points) > 0.85 * self.least_size
 
-    def learn(self) -> None:
-        """Make a new `proposal`."""
+    def learn(self, size: int) -> None:
+        """Make a new `proposal`, for a round of about this size."""
         seen, points = self._record(), self._points
         needed = min(len(points) / 3, max(10 * len(self._space) + 30, len(points) / 30))
         weights = tempered(seen.log_density - self._log_intensity, needed)
@@ -107,7 +108,7 @@ class Learner:
             if imitation.error < spread(seen.log_density - self._direct(points), weights):
                 trusted = self.proposal.imitation and self._qualities[True][-1] > _POOR
                 start = self.proposal.mixture if trusted else self._direct
-                self.proposal = following(start, imitation, self._rng)
+                self.proposal = following(start, imitation, size, self._rng)
                 return
         self._direct = self._direct.refit(points, weights)
         if len(self._direct.flows) < MOST_FLOWS:

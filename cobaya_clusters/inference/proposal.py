@@ -13,8 +13,8 @@ from scipy.optimize import brentq
 
 from ..aliases import Array
 from .derivatives import Density
-from .flow import Mixture
 from .imitation import Imitation, quadratic_terms
+from .mixture import Mixture
 from .weights import effective_size, normalise, perplexity, tempered
 
 MOST_FLOWS = 12
@@ -86,8 +86,10 @@ class Proposal:
         return Draws(points[kept], log_intensity, intensity, expected)
 
 
-def following(mixture: Mixture, imitation: Imitation, rng: np.random.Generator) -> Proposal:
-    """A proposal whose mixture is moved by steps towards the imitation."""
+def following(
+    mixture: Mixture, imitation: Imitation, size: int, rng: np.random.Generator
+) -> Proposal:
+    """A proposal for `size` points, whose mixture is moved by steps towards the imitation."""
     needed = 6 * min(quadratic_terms(len(mixture.space)), 400) + 200
     count, best, highest, failures = 6 * needed, mixture, 0.0, 0
     for _ in range(15):
@@ -97,7 +99,8 @@ def following(mixture: Mixture, imitation: Imitation, rng: np.random.Generator) 
         failures = 0 if quality > 1.1 * highest or quality < 0.01 else failures + 1
         if quality > highest or quality < 0.01:
             best, highest = mixture, quality
-        if quality > 0.5 or failures > 2:
+        # For few points, a further step would cost more than the draws that it saves.
+        if quality > np.clip(size / 1000, 0.15, 0.5) or failures > 2:
             break
         weights = tempered(ratio, min(needed, len(points) / 3))
         mixture = mixture.refit(points, weights)

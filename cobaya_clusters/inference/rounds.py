@@ -12,7 +12,8 @@ from .target import Evaluations
 from .weights import effective_size, moments, normalise, tail_shape
 
 HEAVY_TAIL = 0.7  # the Pareto index
-_HEAVY_WEIGHT = 8  # times the typical one; with none so large, the tail's shape does no harm
+# A tail does no harm unless a weight is this many typical ones, and this many standard errors.
+_HEAVY_WEIGHT, _HEAVY_EFFECT = 8, 0.18
 DISAGREEMENT = 4.5  # standard errors
 
 
@@ -62,7 +63,8 @@ class Pool:
     @property
     def has_heavy_tail(self) -> bool:
         largest = self.weights.max() * self.effective_size
-        return largest > _HEAVY_WEIGHT and self.tail_shape > HEAVY_TAIL
+        harmless = max(_HEAVY_WEIGHT, _HEAVY_EFFECT * np.sqrt(self.effective_size))
+        return largest > harmless and self.tail_shape > HEAVY_TAIL
 
     def _estimates(self) -> tuple[Array, Array]:
         """ln Z and the coordinates' means, and their variances."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..aliases import Array
 from ..errors import UnphysicalError
-from .flow import Flow
+from .flow import AnyFlow
 from .learning import Learner
 from .peak import climb
 from .proposal import MOST_FLOWS, Draws
@@ -20,10 +20,12 @@ from .search import Search, log_mass
 from .target import Evaluations, Target
 from .weights import moments, normalise, perplexity, resample, tempered
 
+MAX_PARAMETERS = 60
 _GOOD = 0.7  # effective samples for each evaluation, at which learning stops
 _FEW_SLOW = 12
 _MOST_ROUNDS, _MOST_RESTARTS = 60, 3
-_SEARCH_EVALUATIONS, _MOST_SEARCHES = 2500, 40  # for further peaks, by default
+# For further peaks, by default: each is this much more for a posterior that is cheap.
+_SEARCH_EVALUATIONS, _MOST_SEARCHES, _CHEAP = 2500, 20, 10
 _LEAST_MASS = 1e-3  # the share of the posterior at which a further peak matters
 _UNSAMPLED = 50  # the weight, in typical ones, at a point that the mixture does not reach
 
@@ -52,9 +54,9 @@ class Samples:
 
 
 class _Run:
-    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+    def __init__(self, target: Target, rng: np.random.Generator, rough: bool) -> None:
         self.search, self.space, self.rng = Search(target, rng), target.space, rng
-        first = self.search.flow(self.search.first_peak())
+        first = self.search.flow(self.search.first_peak(rough))
         self.target = self.search.target
         self.learner = Learner(self.target, first, rng)
         self.rounds: list[Round] = []
@@ -119,7 +121,7 @@ class _Run:
         rows = resample(pool.weights, 200, self.rng)
         mixture, floor = self.learner.proposal.mixture, np.quantile(log_density[rows], 0.1)
         typical = np.median(log_density[rows] - mixture(pool.points[rows]))
-        flows: list[Flow] = []
+        flows: list[AnyFlow] = []
         masses = []
         # Each part of the posterior that is known: its proposal, its typical weight and its floor.
         known: list[tuple[Callable[[Array], Array], float, float]] = [(mixture, typical, floor)]
@@ -134,8 +136,10 @@ class _Run:
         least_mass = pool.ln_evidence + np.log(_LEAST_MASS)
         found = self.search.others(pool.points[rows], is_sampled, least_mass)
         start, done = self.search.evaluations, 0
-        while done < (searches or _MOST_SEARCHES) and len(flows) < MOST_FLOWS / 2:
-            if not searches and done >= 2 and self.search.evaluations > start + _SEARCH_EVALUATIONS:
+        effort = _CHEAP if self.target.is_cheap else 1
+        while done < (searches or effort * _MOST_SEARCHES) and len(flows) < MOST_FLOWS / 2:
+            spent = self.search.evaluations - start
+            if not searches and done >= 3 and spent > effort * _SEARCH_EVALUATIONS:
                 break
             done += 1
             if (peak := next(found)) is None:
@@ -176,16 +180,18 @@ def sample(
     *,
     max_evaluations: float | None = None,
     searches: int | None = None,
+    rough_peak: bool = False,
     report: Callable[[str], None] = lambda _: None,
 ) -> Samples:
     """At least `wanted` effective samples, unless the result has `problems`.
 
     `searches` is the number of searches for further peaks, from random starts. `report` is told of
     each round. The result depends on `rng` alone, and not on how the evaluations are shared out.
+    For `rough_peak` see `Search.first_peak`.
     """
-    run = _Run(target, rng)
+    run = _Run(target, rng, rough_peak)
     report(f"Found a peak in {run.search.evaluations} evaluations.")
-    budget = max_evaluations or 30 * wanted + 100 * run.learner.least_size
+    budget = max_evaluations or 30 * wanted + 130 * run.learner.least_size
     size, searched, restarts = run.learner.least_size, searches == 0, 0
     for number in range(1, _MOST_ROUNDS + 1):
         run.draw(size)
@@ -212,14 +218,18 @@ def sample(
         if len(pool.rounds) == 1 and pool.effective_size >= wanted:
             missing = wanted / 3
         most = run.spent * (1.5 if last.efficiency > 0.4 else 0.35)
-        size = int(min(1.1 * missing / last.efficiency + 30, max(most, run.learner.least_size)))
+        size = int(
+            min(
+                1.1 * missing / last.efficiency + 30, max(most, min(run.learner.least_size, wanted))
+            )
+        )
         if (
             not valid
             or last.efficiency < _GOOD
             or run.possible_share < 0.5
             or pool.effective_size >= wanted
         ):
-            run.learner.learn()
+            run.learner.learn(size)
     return run.samples(pool, problems)
 
 

@@ -1,13 +1,14 @@
 """Search a posterior for its peaks. It is done in scores, where the priors have no edges."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtr
 
 from ..aliases import Array
 from ..errors import UnphysicalError
-from .flow import Flow
+from .flow import AnyFlow, fit_flow
 from .peak import Peak, climb, find_peak, narrowed
 from .target import Target
 from .weights import whitening
@@ -62,10 +63,28 @@ class Search:
             "priors. Give each parameter a `ref` at which it is not."
         )
 
-    def first_peak(self) -> Peak:
-        return find_peak(self._density, self._start(), self._widths, self._bounds, tolerance=0.2)
+    def _fisher_covariance(self, scores: Array) -> Array | None:
+        """From the residuals' slopes and the priors' widths; None if a slope cannot be had."""
+        steps = np.diag(1e-3 * self._widths)
+        values = self._space.values(self._space.from_scores(np.vstack([scores, scores + steps]))[0])
+        seen, self.evaluations = self.target.evaluate(values), self.evaluations + len(values)
+        if not np.isfinite(seen.log_density).all():
+            return None
+        residuals = self.target.residuals(seen.predictions, values[0])
+        slopes = (residuals[1:] - residuals[0]) / 1e-3
+        scaled = np.linalg.inv(slopes @ slopes.T + np.eye(len(scores)))
+        return scaled * np.outer(self._widths, self._widths)
 
-    def flow(self, peak: Peak) -> Flow:
+    def first_peak(self, rough: bool = False) -> Peak:
+        """If `rough`, the start is near the peak, and the residuals hold all that the data say."""
+        start = self._start()
+        if rough and (covariance := self._fisher_covariance(start)) is not None:
+            peak = climb(self._density, start, covariance, self._bounds, tolerance=2, iterations=10)
+            if peak.converged and (covariance := self._fisher_covariance(peak.point)) is not None:
+                return replace(peak, covariance=covariance / 2)  # a ridge soon bends away from it
+        return find_peak(self._density, start, self._widths, self._bounds, tolerance=0.2)
+
+    def flow(self, peak: Peak) -> AnyFlow:
         """Laplace's approximation."""
         size, (low, high) = 500 + 20 * len(self._space), self._bounds.T
         noise = self._rng.standard_normal((size, len(self._space)))
@@ -73,7 +92,7 @@ class Search:
         precision = whitening(peak.covariance).T @ whitening(peak.covariance)
         scores = peak.point + noise @ whitening(precision + np.diag((3 * self._widths) ** -2))
         scores = np.where(scores < low, 2 * low - scores, np.minimum(scores, 2 * high - scores))
-        return Flow.fit(self._space, self._space.from_scores(scores)[0], np.full(size, 1 / size))
+        return fit_flow(self._space, self._space.from_scores(scores)[0], np.full(size, 1 / size))
 
     def _possible(self, start: Array, known: Array) -> Array | None:
         """`start`, brought as near to a `known` point as it takes: its slow parameters first."""
@@ -83,6 +102,20 @@ class Search:
             slow = np.arange(len(start)) < self.target.slow
             start = np.where(slow, known, start) if attempt == 0 else (start + known) / 2
         return None
+
+    def _further_starts(self, known: Array) -> Iterator[Array]:
+        """The mirror image of what is known, and then draws from the priors.
+
+        In many dimensions all draws are about as far from any peak, so the widest would win them
+        all. Half of the starts are therefore nearer to the centre or to the mirror image.
+        """
+        centre = self._scores(self._space.quantiles(np.full((1, len(self._space)), 0.5)))[0]
+        mirror = (2 * centre - known.mean(axis=0)).clip(*self._bounds.T)
+        yield mirror
+        while True:
+            yield from self._from_priors(2)
+            for anchor, draw in zip((centre, mirror), self._from_priors(2), strict=True):
+                yield anchor + self._rng.random() * (draw - anchor)
 
     def others(
         self, samples: Array, is_sampled: Callable[[Array, float, bool], bool], least_mass: float
@@ -98,20 +131,14 @@ class Search:
             return is_sampled(point, peak.height - float(log_jacobian), in_bulk)
 
         log_volume = np.log(10 * self._widths).sum()  # that no peak can exceed
-        while True:
-            for draw in self._from_priors(2):
-                start = self._possible(draw, self._scores(self._rng.choice(samples)))
-                if start is None:
-                    yield None
-                    continue
-                covariance = narrowed(self._density, start, self._widths, self._bounds)
-                peak = climb(
-                    self._density, start, covariance, self._bounds, tolerance=0.2, until=known
-                )
-                if not known(peak) and peak.height + log_volume > least_mass:
-                    peak = find_peak(self._density, peak.point, peak.covariance, self._bounds)
-                    yield (
-                        None if known(peak, in_bulk=False) or log_mass(peak) < least_mass else peak
-                    )
-                else:
-                    yield None
+        for draw in self._further_starts(self._scores(samples)):
+            if (start := self._possible(draw, self._scores(self._rng.choice(samples)))) is None:
+                yield None
+                continue
+            covariance = narrowed(self._density, start, self._widths, self._bounds)
+            peak = climb(self._density, start, covariance, self._bounds, tolerance=0.2, until=known)
+            if known(peak) or peak.height + log_volume < least_mass:
+                yield None
+                continue
+            peak = find_peak(self._density, peak.point, peak.covariance, self._bounds)
+            yield None if known(peak, in_bulk=False) or log_mass(peak) < least_mass else peak

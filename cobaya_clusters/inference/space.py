@@ -1,10 +1,12 @@
 """The coordinates in which posteriors are explored."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
+from scipy.stats import norm
 
 from ..aliases import Array
 
@@ -76,3 +78,9 @@ class Space:
         """The points at these levels (points, parameters) of the priors."""
         columns = [prior.ppf(each) for prior, each in zip(self.priors, levels.T, strict=True)]
         return self.points(np.transpose(columns))
+
+
+@cache
+def unbounded(dimensions: int) -> Space:
+    """A space whose values, points and scores are all the same."""
+    return Space([norm()] * dimensions)

@@ -45,6 +45,7 @@ class Target:
     #: From predictions, and values near the peak, to residuals with chi2 near their square.
     residuals: Callable[[Array, Array], Array] = _as_they_are
     evaluate_all: Callable[[Array], Evaluations] | None = None
+    is_cheap: bool = False  #: whether it can afford ten times the searches for further peaks
 
     def thorough(self) -> "Target":
         """The same, computed everywhere however slow that is."""
@@ -65,4 +66,4 @@ class Target:
         def evaluate(values: Array) -> Evaluations:
             return Evaluations(density(values), *np.empty((2, len(values), 0)))
 
-        return cls(Space(priors), evaluate, density, starts)
+        return cls(Space(priors), evaluate, density, starts, is_cheap=True)

@@ -2,11 +2,9 @@
 
 import inspect
 import logging
-import math
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -21,7 +19,7 @@ from cobaya.yaml import InputSyntaxError, yaml_load_file
 from ..analysis import Expectation
 from ..chains import without_records
 from ..components.cluster_counts import ClusterCounts
-from ..components.evaluation import cluster_likelihoods, evaluate
+from ..components.evaluation import cluster_likelihoods, evaluate, reference_point
 from ..components.fast_camb import OWN_OPTIONS, FastCAMB, exact
 from ..errors import InputError
 from ..options import number, unknown
@@ -139,18 +137,6 @@ def build_model(info: Mapping[str, Any], *, only_clusters: bool = False) -> Mode
         with suppress(LoggedError):
             return get_model(info)
         raise
-
-
-def reference_point(model: Model, params: Params = None) -> dict[str, float]:
-    """The sampled parameters: as given, or else the centre of their `ref` or of their prior."""
-    point = {}
-    sampled = model.parameterization.sampled_params()
-    for name, ref, prior in zip(sampled, model.prior.ref_pdf, model.prior.pdf, strict=True):
-        if isinstance(ref, Real) and not math.isnan(ref):
-            point[name] = float(ref)
-        else:
-            point[name] = float((ref if hasattr(ref, "median") else prior).median())
-    return point | {name: value for name, value in (params or {}).items() if name in sampled}
 
 
 def prepare(

@@ -10,16 +10,16 @@ import yaml
 from cases import COUNTS, EXAMPLES, HALOS
 from cobaya import run
 from cobaya.tools import recursive_update
+from cobaya_clusters.tools.validation.analysis import Analysis
+from cobaya_clusters.tools.validation.polynomial import Basis, terms
+from cobaya_clusters.tools.validation.posterior import sample_posterior, sample_prior
+from cobaya_clusters.tools.validation.surrogate import Bank
 from scipy import stats
 
 from cobaya_clusters import InputError, mock, validate
 from cobaya_clusters.cli import main
 from cobaya_clusters.tools.inputs import load_input
 from cobaya_clusters.tools.validation import walkers
-from cobaya_clusters.tools.validation.analysis import Analysis
-from cobaya_clusters.tools.validation.polynomial import Basis, terms
-from cobaya_clusters.tools.validation.posterior import sample_posterior, sample_prior
-from cobaya_clusters.tools.validation.surrogate import Bank
 from cobaya_clusters.tools.validation.verdict import MockFit, Validation, summarise
 
 

@@ -149,12 +149,12 @@ def report(
         there = model.logposterior(best, as_dict=True)
         chi2, tested = {}, []
         if posterior.clusters:
-            chi2 = {name: x.observed for name, x in chi2_at(model, best, 0, rng).items()}
+            chi2 = {name: x.observed for name, x in chi2_at(posterior, best, 0, rng).items()}
             for point in tqdm(
                 points, "Replicates", disable=None if progress else True, leave=False
             ):
                 try:
-                    tested.append(chi2_at(model, point, _REPLICATES, rng))
+                    tested.append(chi2_at(posterior, point, _REPLICATES, rng))
                 except UnphysicalError:  # rounding in the file has put it over a limit
                     continue
         sampled = dict(zip(model.parameterization.sampled_params(), best.tolist(), strict=True))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from cobaya.model import Model
 
 from ...aliases import Array
 from ...analysis import Data, Expectation
-from ...components.evaluation import cluster_likelihoods, evaluate
+from ...components.evaluation import evaluate
+from ...components.posterior import Posterior
 
 TOTAL = "total"
 FAIL_BELOW, MARGINAL_BELOW = 0.01, 0.05
@@ -57,14 +57,14 @@ def chi2_of(
 
 
 def chi2_at(
-    model: Model, values: Array, replicates: int, rng: np.random.Generator
+    posterior: Posterior, values: Array, replicates: int, rng: np.random.Generator
 ) -> dict[str, Chi2]:
-    """For every probe of a model's cluster likelihoods, at these sampled parameters."""
-    clusters, expectations = cluster_likelihoods(model), evaluate(model, values).expectations
+    """For every probe of a model's cluster likelihoods, at values in Cobaya's order."""
+    clusters, expectations = posterior.clusters, evaluate(posterior.model, values).expectations
     found: dict[str, Chi2] = {}
     totals = []
-    for name, likelihood in clusters.items():
-        own = chi2_of(expectations[name], likelihood.data, replicates, rng)
+    for name in clusters:
+        own = chi2_of(expectations[name], posterior.data[name], replicates, rng)
         totals.append(own.pop(TOTAL))
         found |= {f"{name}: " * (len(clusters) > 1) + probe: each for probe, each in own.items()}
     return found | {TOTAL: _sum(totals)}

@@ -9,8 +9,9 @@ from scipy import stats
 
 from ...aliases import Array
 from ...errors import InputError
-from ...inference.flow import Flow, Mixture
-from ...inference.space import Space
+from ...inference.flow import fit_flow
+from ...inference.mixture import Mixture
+from ...inference.space import unbounded
 from ...inference.weights import effective_size, moments, resample
 from ...options import unknown
 from .constraints import varying
@@ -72,8 +73,8 @@ def _columns(samples: Any) -> dict[str, Array]:
 def _shift(differences: Array, size: float, rng: np.random.Generator) -> Shift:
     """`size` is the number of independent differences that these are worth."""
     count, dimensions = differences.shape
-    weights, space = np.full(count, 1 / count), Space([stats.norm()] * dimensions)
-    density = Mixture.of(space, [Flow.fit(space, differences, weights)], [1])
+    weights, space = np.full(count, 1 / count), unbounded(dimensions)
+    density = Mixture.of(space, [fit_flow(space, differences, weights)], [1])
     for _ in range(3):
         density = density.grown(differences, weights, rng)
     p_value = float(np.mean(density(differences) < density(np.zeros((1, dimensions)))))

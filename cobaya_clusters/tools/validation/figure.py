@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from ..plots.style import new_figure, plain
-from .predictive import PredictiveCheck
+from ..report.goodness import PredictiveCheck
 from .verdict import LEVELS, Validation
 
 _COLUMNS = 5

@@ -18,6 +18,8 @@ MIN_MOCKS = 20
 MAX_POOR = 0.05  # the share of the mocks that may be left out
 #: The rank of the log likelihood tests all parameters at once, along their degeneracies too.
 JOINT = "ln L"
+#: Why a posterior cannot be judged, if it cannot.
+PROBLEMS = ("", "the likelihood is zero", "the sampler failed its tests")
 
 
 class MockFit(NamedTuple):
@@ -28,10 +30,20 @@ class MockFit(NamedTuple):
     sigma: Array
     rank: Array  # the posterior probability below the truth
     effective_samples: float
-    problem: str  # why the posterior cannot be judged, or ""
+    problem: str  # one of PROBLEMS
     chi2: float
     chi2_p: float  # the chance of a higher chi2 under the fitted likelihood
     evaluations: int
+
+    def to_row(self) -> Array:
+        return np.hstack([*self[:5], PROBLEMS.index(self.problem), *self[6:]])
+
+    @classmethod
+    def from_row(cls, row: Array) -> "MockFit":
+        truth, mean, sigma, rank = row[:-5].reshape(4, -1)
+        effective, problem, chi2, chi2_p, evaluations = row[-5:].tolist()
+        problem = PROBLEMS[int(problem)]
+        return cls(truth, mean, sigma, rank, effective, problem, chi2, chi2_p, int(evaluations))
 
 
 def summarise(
@@ -98,6 +110,8 @@ class Validation:
     from_prior: bool
     #: Whether chi2 is at the truth. If the mocks lack a parameter, it is at a posterior sample.
     chi2_at_truth: bool = True
+    #: How the mocks differ from the usual, in sentences.
+    notes: Sequence[str] = ()
 
     def column(self, field: str) -> Array:
         """A field of `MockFit` for every mock."""
