@@ -18,6 +18,7 @@ SCRIPTS = (
     "lensing",
     "clustering",
     "steps",
+    "sampler",
     "interfaces",
     "forecast",
     "planck",

@@ -114,7 +114,7 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
 
 def without_records(info: Any) -> dict[str, Any]:
     """Drop the records of how a model shared out its parameters, which a changed one does anew."""
-    for options in (*info["likelihood"].values(), *info.get("theory", {}).values()):
+    for options in (*info["likelihood"].values(), *(info.get("theory") or {}).values()):
         for record in ("input_params", "output_params"):
             options.pop(record, None)
     return info

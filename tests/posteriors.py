@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from cases import COUNTS, HALOS
 from scipy import stats
 from scipy.special import gammaln, logsumexp
 
@@ -106,3 +107,25 @@ def mixed_priors():
     ]
     target = Target.of(lambda x: sum(p.logpdf(c) for p, c in zip(priors, x.T, strict=True)), priors)
     return Case(target, 0.0, *np.array([(p.mean(), p.std()) for p in priors]).T)
+
+
+def small_survey(params=(), **options):
+    """A small survey at a fixed cosmology, with two free parameters."""
+    likelihood = {
+        "area_deg2": 300,
+        "z_edges": [0.2, 0.4],
+        "richness_edges": [20, 30, 45, 70, 200],
+        "selection": "lognormal",
+    }
+    return {
+        "theory": {"camb": {"extra_args": {"num_massive_neutrinos": 0}}, HALOS: None},
+        "likelihood": {COUNTS: likelihood | options},
+        "params": {
+            **{"H0": 70, "ombh2": 0.022, "omch2": 0.12, "mnu": 0, "ns": 0.96, "As": 2.1e-9},
+            "richness_A": {"prior": {"min": 2.9, "max": 3.7}, "ref": 3.3, "proposal": 0.03},
+            "richness_B": {"prior": {"dist": "norm", "loc": 0.8, "scale": 0.08}, "proposal": 0.03},
+            "richness_C": 0,
+            "richness_sigma": 0.25,
+            **dict(params),
+        },
+    }

@@ -1,12 +1,11 @@
 """`cobaya-clusters report`."""
 
 import argparse
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 
 from ..tools.report.chain import ChainReport, report
-from ..tools.report.constraints import Constraint
+from ..tools.report.constraints import Constraint, rounded
 from ..tools.report.goodness import FAIL_BELOW, MARGINAL_BELOW, TOTAL, PredictiveCheck
 from ..tools.report.tension import Shift, Tension
 from .report import Report, add_burn_in_argument, table
@@ -28,16 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_burn_in_argument(parser)
 
 
-def _number(value: float, sigma: float) -> str:
-    """To the second digit of the error."""
-    size, place = max(abs(value), sigma), math.floor(math.log10(sigma)) - 1
-    if 1e-4 < size < 1e5:
-        return f"{value:.{max(-place, 0)}f}"
-    return f"{value:.{math.floor(math.log10(size)) - place}e}"
-
-
 def _interval(limits: tuple[float | None, float | None], sigma: float) -> str:
-    low, high = (None if each is None else _number(each, sigma) for each in limits)
+    low, high = (None if each is None else rounded(each, sigma) for each in limits)
     if low and high:
         return f"{low} to {high}"
     return f"> {low}" if low else f"< {high}" if high else "unconstrained"
@@ -47,9 +38,9 @@ def constraints_table(constraints: Mapping[str, Constraint], best: Mapping[str, 
     rows = [
         [
             name,
-            *(_number(value, each.sigma) for value in (each.mean, each.sigma)),
+            *(rounded(value, each.sigma) for value in (each.mean, each.sigma)),
             *(_interval(limits, each.sigma) for limits in (each.limits_68, each.limits_95)),
-            _number(best[name], each.sigma) if name in best else "",
+            rounded(best[name], each.sigma) if name in best else "",
         ]
         for name, each in constraints.items()
     ]
@@ -62,7 +53,7 @@ def p_value(check: PredictiveCheck) -> str:
 
 def _goodness(result: ChainReport) -> list[str]:
     likelihoods = [(name, f"{x:.2f}") for name, x in result.minus_2_ln_likelihood.items()]
-    parts = [table(["likelihood", "-2 ln L at best fit"], likelihoods)]
+    parts = [table(["likelihood", "-2 ln L at best fit"], likelihoods)] * bool(likelihoods)
     rows = [
         (name, each.data_points, f"{result.chi2[name]:.2f}", p_value(each), each.verdict.upper())
         for name, each in result.checks.items()
@@ -80,7 +71,7 @@ def _tension(found: Tension, against: str) -> str:
         return [f"{shift.sigmas:.1f} sigma" + " *" * shift.extrapolated, f"{shift.p_value:.2g}"]
 
     rows = [
-        [name, f"{_number(mean, sigma)} +- {_number(sigma, sigma)}", *cells(found.each[name])]
+        [name, f"{rounded(mean, sigma)} +- {rounded(sigma, sigma)}", *cells(found.each[name])]
         for name, (mean, sigma) in found.other.items()
     ]
     if len(found.joint_parameters) > 1:

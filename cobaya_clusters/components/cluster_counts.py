@@ -1,9 +1,11 @@
 """The Likelihood of a cluster survey: Cobaya's adaptor to an `Analysis`."""
 
 import math
+import timeit
 from collections.abc import Mapping
 from typing import Any
 
+from cobaya import mpi
 from cobaya.likelihood import Likelihood
 from cobaya.log import LoggedError
 from cobaya.theory import Provider
@@ -74,6 +76,15 @@ class ClusterCounts(Likelihood):
 
     def get_requirements(self) -> dict[str, Any]:
         return {"halo_mass_function": self.analysis.request}
+
+    def set_measured_speed(self, speed: float) -> None:
+        """Cobaya's few calls also time the set-up of grids, and the halos of each new cosmology.
+
+        What decides the blocks of `mcmc` is a step in this likelihood's own parameters.
+        """
+        params = self.current_state["params"]
+        least = min(timeit.repeat(lambda: self.logp(**params), number=1, repeat=5))
+        super().set_measured_speed(mpi.share(max(speed, 1 / least)))
 
     def get_can_provide_params(self) -> list[str]:
         return [self._prefix + "N_total"]

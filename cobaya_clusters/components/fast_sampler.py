@@ -52,6 +52,10 @@ def check_options(options: dict[str, Any]) -> None:
             raise InputError(f"`{name}` must be a whole number from {least} to {most:g}.")
 
 
+def _is_not_about_the_seed(record: logging.LogRecord) -> bool:
+    return "SEEDED" not in str(record.msg)
+
+
 class _Evaluator:
     """Shares evaluations among the workers, and keeps them so that a killed run can be replayed.
 
@@ -115,6 +119,11 @@ class FastSampler(Sampler):
     searches: int | None
     workers: int | None
     sampler_type: str
+
+    def set_logger(self, *args: Any, **kwargs: Any) -> None:
+        """Cobaya warns of any seed, though this sampler always has one and records it."""
+        super().set_logger(*args, **kwargs)
+        self.log.addFilter(_is_not_about_the_seed)
 
     def initialize(self) -> None:
         with logged(self.log):

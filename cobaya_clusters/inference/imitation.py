@@ -124,6 +124,7 @@ class Imitation:
         residuals = _compressed(residuals, weights**2)
         rest = log_density + 0.5 * np.sum(residuals**2, axis=0) - log_density.max()
         self._offset, self._ceiling = log_density.max(), rest[weights > 0.1].max() + 5
+        self._most_lift = np.inf
         held = np.arange(len(points)) % 5 == 0
         tasks = [(rest[None], weights)] + [(residuals, np.sqrt(weights))] * bool(len(residuals))
         self._fits = [_choose(variables, *task, held) for task in tasks]
@@ -132,6 +133,15 @@ class Imitation:
         self._fits = [
             fit.fitted(variables, *task) for fit, task in zip(self._fits, tasks, strict=True)
         ]
+        # Higher terms can raise false peaks between and beyond the points, so they may lift the
+        # rest above its quadratic fit by little more than they do at the points themselves.
+        full = self._fits[0]
+        plain = replace(full, higher=full.higher[:0]).fitted(variables, *tasks[0]).coefficients
+        lift = full.coefficients - np.pad(plain, [(0, 0), (0, len(full.higher))])
+        self._fits[0] = replace(full, coefficients=np.vstack([full.coefficients, lift]))
+        self._most_lift = self._fits[0](variables)[1, weights > 0.1].max() + 0.3 / (
+            self.error + 1e-3
+        )
 
     def _variables(self, points: Array) -> Array:
         return np.vstack([np.ones(len(points)), self._whiten @ (points - self._centre).T])
@@ -142,7 +152,8 @@ class Imitation:
         chi2 = sum(np.einsum("ij,ij->j", each, each) for each in residuals)
         # A fit is worthless far from its points, and where it rises far above them.
         stray = np.maximum(np.linalg.norm(variables[1:], axis=0) - self._radius, 0)
-        capped = self._ceiling - abs(rest[0] - self._ceiling)
+        capped = rest[0] - 2 * np.maximum(rest[-1] - self._most_lift, 0)
+        capped = self._ceiling - abs(capped - self._ceiling)
         return self._offset + capped - chi2 / 2 - 2 * stray**2 - penalty(self._walls, variables)
 
     def __call__(self, points: Array) -> Array:

@@ -18,7 +18,8 @@ from .mixture import Mixture
 from .weights import effective_size, normalise, perplexity, tempered
 
 MOST_FLOWS = 12
-_BLIND_SHARE = 0.02  # of the points kept, those chosen without asking the imitation
+# Of the points kept, those chosen without asking the imitation: from a perfect one to a poor one.
+_BLIND_SHARES = 0.02, 0.2
 _DOUBT = 0.9  # the power of the imitation's advice, which widens the tails
 _MOST_DRAWS = 200  # for each point kept
 
@@ -65,7 +66,8 @@ class Proposal:
             ratio = np.append(ratio, expected - density)
             reached = effective_size(normalise(ratio))
         points, density, expected = map(np.concatenate, zip(*parts, strict=True))
-        top, least = ratio.max(initial=-np.inf), _BLIND_SHARE * size / max(len(points), 1)
+        blind = np.interp(self.imitation.error if self.imitation else 0, (0.15, 1), _BLIND_SHARES)
+        top, least = ratio.max(initial=-np.inf), blind * size / max(len(points), 1)
 
         def chance(ratio: Array, log_scale: float) -> Array:
             advice = (log_scale + _DOUBT * (ratio - top).clip(min=-300)).clip(max=0)

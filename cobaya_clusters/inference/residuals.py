@@ -26,11 +26,12 @@ def residuals(predictions: Array, data: Array, near: Moments) -> Array:
     Predictions are nearly power laws of the parameters, so they enter by their logarithms.
     """
     bins, typical = near.counts.size, np.concatenate(list(near.means.values()))
-    observed = data[:bins] + _FLOOR
+    observed = data[:bins].clip(0) + _FLOOR
     excess = np.log((predictions[:, :bins].clip(0) + _FLOOR) / observed)
     # The Poisson deviance, which is right in sparse bins too.
     deviance = np.sqrt(abs(2 * observed * (np.expm1(excess) - excess)))
     counts = np.copysign(deviance, excess) * np.sqrt(abs(typical[:bins]))
+    counts = np.where(data[:bins] < 0, predictions[:, :bins] - data[:bins], counts)
     parts = [_whitened(counts, near.counts) / np.sqrt(near.cells)]
     if near.errors is not None:
         rest, typical = predictions[:, bins:], typical[bins:]

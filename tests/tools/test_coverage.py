@@ -7,42 +7,20 @@ import sys
 import numpy as np
 import pytest
 import yaml
-from cases import COUNTS, EXAMPLES, HALOS
+from cases import COUNTS, EXAMPLES
 from cobaya import run
 from cobaya.tools import recursive_update
-from cobaya_clusters.tools.validation.analysis import Analysis
-from cobaya_clusters.tools.validation.polynomial import Basis, terms
-from cobaya_clusters.tools.validation.posterior import sample_posterior, sample_prior
-from cobaya_clusters.tools.validation.surrogate import Bank
+from posteriors import small_survey as survey
 from scipy import stats
 
 from cobaya_clusters import InputError, mock, validate
 from cobaya_clusters.cli import main
+from cobaya_clusters.components.workers import Workers
+from cobaya_clusters.inference.weights import resample
 from cobaya_clusters.tools.inputs import load_input
-from cobaya_clusters.tools.validation import walkers
+from cobaya_clusters.tools.validation import coverage, mock_fits
+from cobaya_clusters.tools.validation.experiment import Experiments
 from cobaya_clusters.tools.validation.verdict import MockFit, Validation, summarise
-
-
-def survey(params=(), **options):
-    """A small survey at a fixed cosmology, with two free parameters."""
-    likelihood = {
-        "area_deg2": 300,
-        "z_edges": [0.2, 0.4],
-        "richness_edges": [20, 30, 45, 70, 200],
-        "selection": "lognormal",
-    }
-    return {
-        "theory": {"camb": {"extra_args": {"num_massive_neutrinos": 0}}, HALOS: None},
-        "likelihood": {COUNTS: likelihood | options},
-        "params": {
-            **{"H0": 70, "ombh2": 0.022, "omch2": 0.12, "mnu": 0, "ns": 0.96, "As": 2.1e-9},
-            "richness_A": {"prior": {"min": 2.9, "max": 3.7}, "ref": 3.3, "proposal": 0.03},
-            "richness_B": {"prior": {"dist": "norm", "loc": 0.8, "scale": 0.08}, "proposal": 0.03},
-            "richness_C": 0,
-            "richness_sigma": 0.25,
-            **dict(params),
-        },
-    }
 
 
 def quick(info, mocks, **options):
@@ -57,18 +35,16 @@ def test_a_posterior_agrees_with_a_grid(area):
     info["likelihood"]["other"] = (
         "lambda richness_A, richness_B: -20 * (richness_A - richness_B - 2.5)**2"
     )
-    analysis, rng = Analysis(info), np.random.default_rng(1)
-    prior = sample_prior(analysis, analysis.predict, 600, rng)
-    bank = Bank(prior.surrogate, prior.seen.points, prior.seen.mean, analysis.is_count)
-    data = analysis.use(analysis.draw(np.array([3.35, 0.85]), rng)[0])
-    samples = sample_posterior(analysis, bank, data, 600, rng)
-    values = analysis.space.values(samples.seen.points)
+    fitted, rng = Experiments.prepared(info, None, False).fitted, np.random.default_rng(1)
+    fitted.draw(truth := np.array([3.35, 0.85]), rng)
+    samples = mock_fits.sample_mock(fitted, truth, 600, rng)
+    values = samples.values
     mean, sigma, _ = summarise(values, samples.weights, np.zeros(2), rng)
 
     ends = np.clip([mean - 5 * sigma, mean + 5 * sigma], [2.9, 0], [3.7, 0.9])
     axes = ends[0] + np.outer((np.arange(26) + 0.5) / 26, ends[1] - ends[0])
     grid = np.stack(np.meshgrid(*axes.T), axis=-1).reshape(-1, 2)
-    log_posterior = np.array([analysis.model.logpost(point) for point in grid])
+    log_posterior = fitted.rows(grid)[:, 0]
     exact = summarise(grid, np.exp(log_posterior - log_posterior.max()), np.zeros(2), rng)
     assert samples.effective_size >= 600
     assert np.abs((mean - exact[0]) / sigma).max() < 3.3 / np.sqrt(600)
@@ -79,9 +55,9 @@ def test_truths_follow_the_priors_times_the_other_likelihoods():
     info = survey({"richness_A": {"prior": {"min": 0.5, "max": 5}, "ref": 3.3}})
     info["likelihood"]["other"] = "lambda richness_A: -0.5 * ((richness_A - 3.2) / 0.02)**2"
     info["prior"] = {"slope": "lambda richness_B: -0.5 * ((richness_B - 0.7) / 0.06)**2"}
-    analysis, rng = Analysis(info), np.random.default_rng(2)
-    prior = sample_prior(analysis, analysis.predict, 600, rng)
-    A, B = analysis.space.values(prior.seen.points[walkers.resample(prior.weights, 200, rng)]).T
+    both, rng = Experiments.prepared(info, None, False), np.random.default_rng(2)
+    prior = mock_fits.sample_prior(Workers(both, None, 1), None, 600, rng)
+    A, B = prior.values[resample(prior.weights, 200, rng)].T
     assert stats.kstest(A, stats.norm(3.2, 0.02).cdf).pvalue > 0.005
     assert stats.kstest(B, stats.norm(0.736, 0.048).cdf).pvalue > 0.005
 
@@ -115,12 +91,35 @@ def test_poisson_errors_fail_where_the_sky_has_sample_variance():
 
 
 def test_posteriors_that_cannot_be_sampled_give_no_verdict(monkeypatch):
-    monkeypatch.setattr(walkers, "MAX_STEPS", 300)
-    two_peaks = {"x": {"prior": [-1, 1], "drop": True}, "richness_A": "lambda x: 2.5 + x**2"}
-    result = quick(survey(two_peaks, area_deg2=3000), 20)
+    sample = mock_fits.sample
+    monkeypatch.setattr(mock_fits, "sample", lambda *x, **_: sample(*x, max_evaluations=1))
+    result = quick(survey(), 20, reference=True)
     assert result.verdict == "inconclusive" and not result.passed
     assert "too poorly sampled" in result.doubts[0]
-    assert "the walkers did not mix" in result.column("problem")
+
+
+def test_absurdly_wide_priors_are_narrowed_and_a_given_covariance_is_drawn_from():
+    info = survey({"richness_A": {"prior": {"min": 0, "max": 9}, "ref": 3.3}})
+    info["likelihood"][COUNTS]["covariance"] = np.diag([900, 400, 100, 25]).tolist()
+    result = quick(info, 20)
+    assert result.passed and len(result.notes) == 2
+    assert 0.02 < result.column("truth")[:, 0].std() < 0.3
+
+
+def test_an_interrupted_run_resumes(monkeypatch):
+    whole, calls = quick(survey(), 5, reference=True), []
+
+    def interrupted(*job):
+        calls.append(job)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return mock_fits.fit_mock(*job)
+
+    monkeypatch.setattr(coverage, "fit_mock", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        quick(survey(), 5, reference=True)
+    assert quick(survey(), 5, reference=True).column("rank") == pytest.approx(whole.column("rank"))
+    assert len(calls) == 4 + 3  # the first again, as a check, and the two that were left
 
 
 def test_workers_need_no_main_guard_and_change_no_number(tmp_path):
@@ -172,25 +171,6 @@ def test_the_verdict_is_rarely_wrong():
     for wrong in {"width": 0.75}, {"width": 1.4}, {"shift": 0.3}:
         assert gaussian_fits(rng, **wrong).verdict == "fail"
     assert gaussian_fits(rng, mocks=10).verdict == "inconclusive"
-
-
-def test_a_small_ensemble_of_walkers_is_as_wide_as_its_density():
-    rng, variances = np.random.default_rng(4), []
-    for _ in range(20):
-        start = rng.standard_normal((160, 13))
-        ensemble = walkers.Walkers(start, lambda x: -0.5 * np.sum(x**2, axis=1), rng)
-        assert ensemble.mix() and ensemble.mix()
-        variances.append(np.mean(ensemble.points**2))
-    assert np.mean(variances) == pytest.approx(1, abs=2.6 * np.sqrt(2 / (20 * 160 * 13)))
-
-
-def test_the_basis_holds_every_monomial_once():
-    points = np.random.default_rng(0).standard_normal((200, 4))
-    design = Basis(points, 3)(points)
-    assert np.linalg.matrix_rank(design) == len(design) == terms(4, 3) == 35
-    x, y, z, w = points.T
-    cubic = x * y * w + z**3 - w**2 * x + 1
-    assert design.T @ np.linalg.lstsq(design.T, cubic)[0] == pytest.approx(cubic)
 
 
 @pytest.mark.parametrize(

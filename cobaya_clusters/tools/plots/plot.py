@@ -24,12 +24,11 @@ from ...data.output import FilePath, free_paths, new_files
 from ...errors import InputError, UnphysicalError
 from ...options import number, unknown
 from ...probes.follow_up.probe import FollowUp
-from ..fit import fit
 from ..forecast.fisher import fisher as forecast
 from ..forecast.fisher import is_saved
 from ..forecast.matrix import Forecast
 from ..inputs import Params, build_model, expect, prepare, with_plain_camb
-from ..report.tension import PLANCK, names_planck
+from ..report.tension import names_planck, planck_samples
 from .contours import PLANE, choose_parameters, contour_figure, varied
 from .fits import fit_figure, fits_of
 from .follow_up import follow_up_figure
@@ -215,8 +214,7 @@ def plot(
     others: list[Any] = []
     for each in _listed(sources):
         if names_planck(each):
-            each = fit(PLANCK, False, effective_samples=10_000, seed=0, progress=False).samples
-            each.label = "Planck 2018"
+            each = planck_samples()
         has_errors = isinstance(each, Forecast) or is_saved(each) or not is_input(each)
         (others if has_errors else inputs).append(each)
     if params and not inputs:

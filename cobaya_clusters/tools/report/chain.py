@@ -3,11 +3,13 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from cobaya.log import LoggedError
 from cobaya.model import get_model
 from tqdm import tqdm
 
@@ -18,10 +20,9 @@ from ...data.output import FilePath, free_paths, new_files
 from ...errors import InputError, UnphysicalError
 from ...inference.sampling import best_fit
 from ...inference.weights import moments, resample
-from ..fit import fit
-from .constraints import Constraint, constraints
+from .constraints import Constraint, constraints, rounded
 from .goodness import PredictiveCheck, checks, chi2_at
-from .tension import PLANCK, Tension, names_planck, tension
+from .tension import Tension, fitted_samples, names_planck, planck_samples, tension
 
 _POINTS, _REPLICATES = 300, 30
 _SAME_MODEL = 1.0  # the median change of chi2 at the chain's points, above which the model differs
@@ -30,7 +31,8 @@ _SAME_MODEL = 1.0  # the median change of chi2 at the chain's points, above whic
 @dataclass(frozen=True, eq=False)
 class ChainReport:
     constraints: Mapping[str, Constraint]
-    #: The sampled and derived parameters at the maximum of the posterior.
+    #: The sampled and derived parameters at the maximum of the posterior. What needs the chain's
+    #: model is empty, with a warning, if that can no longer be built as it was.
     best_fit: Mapping[str, float]
     #: There, each probe's chi2, and -2 ln L of each likelihood.
     chi2: Mapping[str, float]
@@ -44,7 +46,8 @@ class ChainReport:
     def latex(self) -> str:
         """The constraints and the best fit, as a `tabular` that needs no package."""
         rows = [
-            rf"${each.label}$ & ${each.latex}$ & ${_best(self.best_fit.get(name), each.sigma)}$ \\"
+            f"${each.label}$ & ${each.latex}$ & "
+            rf"${_latex_number(self.best_fit.get(name), each.sigma)}$ \\"
             for name, each in self.constraints.items()
         ]
         head = [
@@ -56,14 +59,9 @@ class ChainReport:
         return "\n".join([*head, *rows, r"\hline", r"\end{tabular}"]) + "\n"
 
 
-def _best(value: float | None, sigma: float) -> str:
-    """To the second digit of the error."""
-    if value is None:
-        return "-"
-    size = max(abs(value), sigma)
-    power = 0 if 1e-4 < size < 1e5 else int(np.floor(np.log10(size)))
-    digits = max(1 + power - int(np.floor(np.log10(sigma))), 0)
-    return f"{value / 10.0**power:.{digits}f}" + rf"\times 10^{{{power}}}" * bool(power)
+def _latex_number(value: float | None, sigma: float) -> str:
+    mantissa, _, power = ("-" if value is None else rounded(value, sigma)).partition("e")
+    return rf"{mantissa}\times 10^{{{int(power)}}}" if power else mantissa
 
 
 def chain_points(samples: Any, model: Any, size: int, rng: np.random.Generator) -> Array:
@@ -95,10 +93,8 @@ def _other(against: Any, info: Mapping[str, Any], burn_in: float, progress: bool
                     f"This chain already uses Planck's CMB, through {name}. A tension needs "
                     "independent data: fit the input without it."
                 )
-        against = PLANCK
-    if is_input(against):
-        return fit(against, False, effective_samples=10_000, seed=0, progress=progress).samples
-    return load_chain(against, burn_in)
+        return planck_samples(progress)
+    return fitted_samples(against, progress) if is_input(against) else load_chain(against, burn_in)
 
 
 def _peak(posterior: Posterior, samples: Any, summary: Mapping[str, Any]) -> Array:
@@ -107,6 +103,34 @@ def _peak(posterior: Posterior, samples: Any, summary: Mapping[str, Any]) -> Arr
     values = np.transpose([samples[name] for name in posterior.names])
     covariance = moments(posterior.space.points(values), samples.weights)[1]
     return best_fit(posterior.target(), values[np.argmin(samples.loglikes)], covariance)
+
+
+def _fitting(
+    info: Mapping[str, Any],
+    samples: Any,
+    summary: Mapping[str, Any],
+    rng: np.random.Generator,
+    progress: bool,
+) -> tuple[Mapping[str, float], Mapping[str, float], Mapping[str, float], Mapping[str, Any]]:
+    """What needs the chain's model: the best fit, its chi2 and -2 ln L, and the checks."""
+    blocks = {name: info[name] for name in info.keys() - {"sampler", "output", "version", "post"}}
+    with get_model(blocks, debug=logging.WARNING) as model:
+        posterior = Posterior(model)
+        posterior.train()
+        points = chain_points(samples, model, _POINTS, rng)
+        best = _peak(posterior, samples, summary)[posterior.cobaya_order]
+        there = model.logposterior(best, as_dict=True)
+        chi2, tested = {}, []
+        if posterior.clusters:
+            chi2 = {name: x.observed for name, x in chi2_at(posterior, best, 0, rng).items()}
+            for point in tqdm(
+                points, "Replicates", disable=None if progress else True, leave=False
+            ):
+                with suppress(UnphysicalError):  # rounding in the file has put it over a limit
+                    tested.append(chi2_at(posterior, point, _REPLICATES, rng))
+    sampled = dict(zip(model.prior.params, best.tolist(), strict=True))
+    loglikes = {name: -2 * value for name, value in there["loglikes"].items()}
+    return sampled | there["derived"], chi2, loglikes, checks(tested) if tested else {}
 
 
 def report(
@@ -140,34 +164,13 @@ def report(
     is_fit = file.is_file() and any("FastSampler" in name for name in info.get("sampler") or ())
     summary = json.loads(file.read_text()) if is_fit else {}
 
-    blocks = {name: info[name] for name in info.keys() - {"sampler", "output", "version", "post"}}
-    with get_model(blocks, debug=logging.WARNING) as model:
-        posterior = Posterior(model)
-        posterior.train()
-        points = chain_points(samples, model, _POINTS, rng)
-        best = _peak(posterior, samples, summary)[posterior.cobaya_order]
-        there = model.logposterior(best, as_dict=True)
-        chi2, tested = {}, []
-        if posterior.clusters:
-            chi2 = {name: x.observed for name, x in chi2_at(posterior, best, 0, rng).items()}
-            for point in tqdm(
-                points, "Replicates", disable=None if progress else True, leave=False
-            ):
-                try:
-                    tested.append(chi2_at(posterior, point, _REPLICATES, rng))
-                except UnphysicalError:  # rounding in the file has put it over a limit
-                    continue
-        sampled = dict(zip(model.parameterization.sampled_params(), best.tolist(), strict=True))
-    result = ChainReport(
-        found,
-        sampled | there["derived"],
-        chi2,
-        {name: -2 * value for name, value in there["loglikes"].items()},
-        checks(tested) if tested else {},
-        summary.get("ln_evidence"),
-        summary.get("ln_evidence_error"),
-        shifts,
-    )
+    try:
+        fitting = _fitting(info, samples, summary, rng, progress)
+    except (InputError, LoggedError) as error:
+        logging.getLogger("report").warning("There is no best fit or chi2. %s", error)
+        fitting = summary.get("best_fit", {}), {}, {}, {}
+    evidence = summary.get("ln_evidence"), summary.get("ln_evidence_error")
+    result = ChainReport(found, *fitting, *evidence, shifts)
     if latex:
         with new_files([latex], force) as (draft,):
             draft.write_text(result.latex, encoding="utf-8")

@@ -1,5 +1,6 @@
 """What a chain says of each parameter."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,14 @@ class Constraint:
     limits_95: tuple[float | None, float | None]
     label: str  #: LaTeX
     latex: str  #: the 68% interval, or the 95% limit if it is one-sided
+
+
+def rounded(value: float, sigma: float) -> str:
+    """To the second digit of the error."""
+    size, place = max(abs(value), sigma), math.floor(math.log10(sigma)) - 1
+    if 1e-4 < size < 1e5:
+        return f"{value:.{max(-place, 0)}f}"
+    return f"{value:.{math.floor(math.log10(size)) - place}e}"
 
 
 def varying(samples: Any) -> list[str]:
@@ -53,10 +62,9 @@ def constraints(samples: Any, names: Sequence[str] | None = None) -> dict[str, C
     for name in names or available:
         each = statistics.parWithName(name)
         narrow, wide = map(_limits, each.limits[:2])
-        level = 1 if None not in narrow else 2
-        latex = statistics.texValues(formatter, each, limit=level)[0]
-        if level == 2 and wide != (None, None):
-            latex += r"\ (95\%)"
-        latex = r"\mathrm{unconstrained}" if wide == (None, None) and level == 2 else latex
+        # An upper or lower limit is quoted at 95%, if there is one.
+        level = 2 if None in narrow and wide != (None, None) else 1
+        latex = statistics.texValues(formatter, each, limit=level)[0] + r"\ (95\%)" * (level == 2)
+        latex = r"\mathrm{unconstrained}" if narrow == wide == (None, None) else latex
         found[name] = Constraint(float(each.mean), float(each.err), narrow, wide, each.label, latex)
     return found

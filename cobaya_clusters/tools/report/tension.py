@@ -14,6 +14,7 @@ from ...inference.mixture import Mixture
 from ...inference.space import unbounded
 from ...inference.weights import effective_size, moments, resample
 from ...options import unknown
+from ..fit import SAMPLER, fit
 from .constraints import varying
 
 #: Compared by default, if both have them.
@@ -38,6 +39,18 @@ PLANCK: Mapping[str, Any] = {
         "S8": {"derived": "lambda sigma8, omegam: sigma8 * (omegam / 0.3)**0.5"},
     },
 }
+
+
+def fitted_samples(source: Any, progress: bool) -> Any:
+    """The getdist samples of an input, the same each time, with nothing written."""
+    return fit(source, False, effective_samples=4000, seed=0, progress=progress).samples
+
+
+def planck_samples(progress: bool = False) -> Any:
+    """The posterior of `PLANCK`, which has one peak."""
+    samples = fitted_samples({**PLANCK, "sampler": {SAMPLER: {"searches": 0}}}, progress)
+    samples.label = "Planck 2018"
+    return samples
 
 
 def names_planck(source: Any) -> bool:

@@ -24,22 +24,18 @@ from ..inputs import Source, load_input
 from ..report.chain import chain_points
 from ..report.goodness import TOTAL, Chi2, PredictiveCheck, checks, chi2_at
 from .experiment import Experiment, Experiments, has_given_errors
-from .mock_fits import fit_mock, sample_prior
+from .mock_fits import WIDENING, around_the_data, fit_mock, sample_prior
 from .verdict import JOINT, MIN_EFFECTIVE, MockFit, Validation
 
 _FAST_CAMB = "cobaya_clusters.FastCAMB"
 _POINTS, _REPLICATES = 500, 20  # of a chain, and of the data at each
 
 
-def _load(source: Source, for_mocks: bool) -> dict[str, Any]:
+def _load(source: Source) -> dict[str, Any]:
     """The input on FastCAMB, since tens of thousands of cosmologies would take CAMB a day."""
     info = load_input(source)
     if isinstance(theory := info.get("theory"), Mapping):
         info["theory"] = {_FAST_CAMB if n == "camb" else n: each for n, each in theory.items()}
-        options = info["theory"].get(_FAST_CAMB)
-        # The mocks' posteriors lie all over the priors.
-        if for_mocks and isinstance(options, dict) and options.get("region") == "posterior":
-            options["region"] = "auto"
     return info
 
 
@@ -79,6 +75,7 @@ def _fit_all(
 def _coverage(
     workers: Workers[Experiments],
     reference: bool,
+    near_data: bool,
     mocks: int,
     samples: int,
     seed: int,
@@ -86,11 +83,11 @@ def _coverage(
 ) -> Validation:
     fitted, sky, rng = workers.state.fitted, workers.state.sky, np.random.default_rng(seed)
     near, notes, at_reference = None, [], reference or not sky.names
-    if not at_reference and sky.is_too_wide(rng):
-        near = sky.typical_counts()
+    if near_data and not at_reference:
+        near = around_the_data(workers, rng)
         notes.append(
-            "The priors allow absurd surveys, so the truths and the fits share one more: that the "
-            "counts be within about a factor of two of the input's."
+            "The priors are too wide to draw surveys from. So the truths and the fits share one "
+            f"more: a Gaussian {WIDENING} times as wide as the input's own posterior."
         )
     if any(has_given_errors(each.analysis) for each in sky.clusters.values()):
         notes.append("The counts were drawn with the covariance given, which is thus not tested.")
@@ -192,19 +189,20 @@ def validate(
             raise InputError(f"The plot {output} must end in .png, .pdf or .svg.")
         free_paths([output], force)
 
-    inputs = _load(source, chain is None), None if truth is None else _load(truth, True)
+    inputs = _load(source), None if truth is None else _load(truth)
     both = Experiments.of(*inputs)
     _check(both, needs_data=chain is not None)
+    near_data = chain is not None or both.sky.is_too_wide()
     # FastCAMB is trained here, so that other processes find its fit on disk.
     pool = Workers(
-        both.prepare(chain is None), partial(Experiments.prepared, *inputs, chain is None), workers
+        both.prepare(near_data), partial(Experiments.prepared, *inputs, near_data), workers
     )
     result: Validation | PredictiveCheck
     if chain is not None:
         result = pool.lead(partial(_predictive, pool, chain, int(seed), progress))
     else:
         sizes = int(mocks), int(samples), int(seed)
-        result = pool.lead(partial(_coverage, pool, reference, *sizes, progress))
+        result = pool.lead(partial(_coverage, pool, reference, near_data, *sizes, progress))
     if output is not None and mpi.is_main_process():
         from ..plots.style import save
         from .figure import draw

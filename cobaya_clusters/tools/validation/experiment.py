@@ -3,23 +3,31 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...aliases import Array
-from ...analysis import Analysis, Data
+from ...analysis import Analysis, Data, Expectation
 from ...components.evaluation import evaluate
 from ...components.fast_camb import exact
 from ...components.posterior import Posterior
 from ...errors import InputError, UnphysicalError
+from ...inference.weights import whitening
 from ...statistics.moments import Errors
 from ..inputs import build_model, reference_point
 from ..mocks.survey import SurveyDrawer
 
 _TRIALS = 40  # draws from the priors, to see how wide they are
 _WIDEST = 1e5  # the ratio of their largest count to their least, beyond which they are too wide
-_NEAR = 0.5  # the rms difference in ln counts, at which a truth's prior has fallen by one sigma
+
+
+class Narrowing(NamedTuple):
+    """A further Gaussian prior on some parameters."""
+
+    names: list[str]
+    mean: Array
+    covariance: Array
 
 
 def has_given_errors(analysis: Analysis) -> bool:
@@ -29,22 +37,14 @@ def has_given_errors(analysis: Analysis) -> bool:
 
 
 class Experiment(Posterior):
-    """With `near_counts`, its priors are narrowed to the models that predict roughly those."""
+    """Its priors are multiplied by `narrowing`, if there is one."""
 
     def __init__(self, info: Mapping[str, Any]) -> None:
         super().__init__(build_model(info))
         self.derived = list(self.model.parameterization.derived_params())
-        self.near_counts: Array | None = None
+        self.narrowing: Narrowing | None = None
         self._analyses = {name: each.analysis for name, each in self.clusters.items()}
         self._errors: dict[str, Errors | None] = {}
-        self._own_data = self.data
-        self._is_count = np.concatenate(
-            [
-                np.full(len(probe.layout.index), name == "counts")
-                for each in self._analyses.values()
-                for name, probe in each.binned.items()
-            ]
-        )
 
     @property
     def layout(self) -> list[tuple[Any, ...]]:
@@ -60,10 +60,10 @@ class Experiment(Posterior):
 
     @property
     def data_points(self) -> int:
-        extra_cells = sum(
-            len(x.counts.layout.index) * (x.counts.cells - 1) for x in self._analyses.values()
+        return sum(
+            len(each.counts.layout.index) * each.counts.cells + sum(map(len, each.rows.values()))
+            for each in self._analyses.values()
         )
-        return len(self._is_count) + extra_cells
 
     @property
     def is_all_binned(self) -> bool:
@@ -71,48 +71,51 @@ class Experiment(Posterior):
         others = len(self.clusters) < len(self.model.likelihood)
         return not (others or any(each.catalog_probes for each in self._analyses.values()))
 
-    def _counts(self, values: Array) -> Array:
-        expectations = evaluate(self.model, values[self.cobaya_order]).expectations
-        return np.concatenate([expectations[name].means["counts"] for name in self.clusters])
-
-    def is_too_wide(self, rng: np.random.Generator) -> bool:
-        """Whether the priors reach from surveys with no clusters to ones with absurdly many."""
-        levels = rng.uniform(0.001, 0.999, (100 * _TRIALS, len(self.names)))
+    def is_too_wide(self) -> bool:
+        """Whether the priors are too wide for FastCAMB, or allow absurdly many clusters."""
+        if any(each.region == "posterior" for each in self._fits):
+            return True
+        levels = np.random.default_rng(0).uniform(0.001, 0.999, (100 * _TRIALS, len(self.names)))
+        draws = self.space.values(self.space.quantiles(levels))
+        draws[:, : self.slow] = self.reference[: self.slow]
         totals: list[float] = []
-        for values in self.space.values(self.space.quantiles(levels)):
-            if len(totals) < _TRIALS and self.model.logprior(values[self.cobaya_order]) > -np.inf:
-                # The cosmology stays near `ref` if other likelihoods may hold it there.
-                if len(self.clusters) < len(self.model.likelihood):
-                    values[: self.slow] = self.reference[: self.slow]
-                with suppress(UnphysicalError):
-                    totals.append(self._counts(values).sum())
+        with exact(self.model):
+            for point in draws[:, self.cobaya_order]:
+                if len(totals) < _TRIALS and self.model.logprior(point) > -np.inf:
+                    with suppress(UnphysicalError):
+                        found = evaluate(self.model, point).expectations.values()
+                        totals.append(sum(each.means["counts"].sum() for each in found))
         return bool(totals) and max(totals) > _WIDEST * max(min(totals), 1)
 
-    def typical_counts(self) -> Array:
-        """Those of the input's data, or without any, those at its reference point."""
-        if len(self._own_data) < len(self.clusters):
-            return self._counts(self.reference)
-        vectors = [each.vector(self._own_data[name]) for name, each in self._analyses.items()]
-        return np.concatenate(vectors)[self._is_count]
+    def prepare(self, near_data: bool) -> None:
+        """Fix any modelled errors at `ref`, and train FastCAMB: `near_data`, or else without any.
 
-    def prepare(self) -> None:
-        """Drop the data, train FastCAMB without them, and fix any modelled errors at `ref`."""
-        self.data = {}
-        for each in self.clusters.values():
-            each.use_data(None)
-        self.train()
+        A mock at `ref` stands in for data that are missing.
+        """
         self._errors = {name: each.errors for name, each in self._analyses.items()}
-        if any(each.probes and each.errors is None for each in self._analyses.values()):
+        lacks_data = near_data and len(self.data) < len(self.clusters)
+        if lacks_data or any(x.probes and x.errors is None for x in self._analyses.values()):
             with exact(self.model):
                 found = evaluate(self.model, reference_point(self.model)).expectations
             self._errors = {name: each.errors for name, each in found.items()}
+            if lacks_data:
+                self.use(
+                    [
+                        self._mock(name, found[name], np.random.default_rng(0))
+                        for name in self.clusters
+                    ]
+                )
+        self.data = self.data if near_data else {}
+        for name, each in self.clusters.items():
+            each.use_data(self.data.get(name))
+        self.train()
 
     def rows(self, values: Array) -> Array:
         rows = super().rows(values)
-        if self.near_counts is not None:
-            counts = self.evaluations(rows).predictions[:, self._is_count]
-            ratios = np.log((abs(counts) + 1) / (abs(self.near_counts) + 1))
-            rows[:, 0] -= 0.5 * np.mean(ratios**2, axis=1) / _NEAR**2
+        if self.narrowing is not None:
+            names, mean, covariance = self.narrowing
+            offsets = values[:, [self.names.index(name) for name in names]] - mean
+            rows[:, 0] -= 0.5 * np.sum((offsets @ whitening(covariance).T) ** 2, axis=1)
         return rows
 
     def heights(self, values: Array) -> Array:
@@ -130,18 +133,18 @@ class Experiment(Posterior):
         pairs = zip(self.clusters, mocks, strict=True)
         self.data = {name: replace(each, errors=self._errors[name]) for name, each in pairs}
 
+    def _mock(self, name: str, expected: Expectation, rng: np.random.Generator) -> Data:
+        if has_given_errors(expected.analysis):
+            return expected.analysis.draw(expected, rng, self._errors[name])
+        return SurveyDrawer(expected, self._errors[name]).draw(rng).data
+
     def draw(self, values: Array, rng: np.random.Generator) -> tuple[list[Data], dict[str, float]]:
         """A mock of each cluster likelihood, and all the parameters behind them."""
         point = values[self.cobaya_order]
         if self.model.logprior(point) == -np.inf:
             raise InputError("The true point lies outside the priors.")
         expected = evaluate(self.model, point).expectations
-        mocks = [
-            analysis.draw(expected[name], rng, self._errors[name])
-            if has_given_errors(analysis)
-            else SurveyDrawer(expected[name], self._errors[name]).draw(rng).data
-            for name, analysis in self._analyses.items()
-        ]
+        mocks = [self._mock(name, expected[name], rng) for name in self.clusters]
         self.use(mocks)  # some derived parameters come only with the data
         truth = {**evaluate(self.model, point, self.data).derived}
         truth |= self.model.parameterization.constant_params()
@@ -160,11 +163,11 @@ class Experiments:
 
     @classmethod
     def prepared(
-        cls, fitted: Mapping[str, Any], sky: Mapping[str, Any] | None, for_mocks: bool
+        cls, fitted: Mapping[str, Any], sky: Mapping[str, Any] | None, near_data: bool
     ) -> "Experiments":
-        return cls.of(fitted, sky).prepare(for_mocks)
+        return cls.of(fitted, sky).prepare(near_data)
 
-    def prepare(self, for_mocks: bool) -> "Experiments":
+    def prepare(self, near_data: bool) -> "Experiments":
         for each in dict.fromkeys((self.fitted, self.sky)):
-            (each.prepare if for_mocks else each.train)()
+            each.prepare(near_data)
         return self

@@ -1,7 +1,9 @@
 """Draw truths from the priors, and place each in the posterior of its own mock."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,31 +14,54 @@ from ...inference.imitation import quadratic_terms
 from ...inference.sampling import Samples, sample
 from ...inference.weights import resample
 from ..report.goodness import TOTAL, chi2_at
-from .experiment import Experiment, Experiments
+from .experiment import Experiment, Experiments, Narrowing
 from .verdict import JOINT, PROBLEMS, MockFit, summarise
 
+WIDENING = 2
 _REPLICATES = 100
 _CHUNK = 100  # evaluations in one task
 
 
-def _unscored(both: Experiments, near: Array | None, task: str, values: Array) -> Array:
+def _scored(both: Experiments, task: str, values: Array) -> Array:
+    return both.fitted.do(task, values)
+
+
+def _shared(
+    workers: Workers[Experiments], job: Callable[..., Array], *first: Any
+) -> Callable[[str, Array], Array]:
+    def run(task: str, values: Array) -> Array:
+        chunks = np.array_split(values, len(values) // _CHUNK + 1)
+        return np.vstack(list(workers.map(job, [(*first, task, each) for each in chunks])))
+
+    return run
+
+
+def around_the_data(workers: Workers[Experiments], rng: np.random.Generator) -> Narrowing:
+    """A Gaussian `WIDENING` times as wide as the posterior of the input's own data."""
+    fitted, sky = workers.state.fitted, workers.state.sky
+    samples = sample(fitted.target(_shared(workers, _scored)), 200, rng, searches=0)
+    common = [index for index, name in enumerate(fitted.names) if name in sky.names]
+    return Narrowing(
+        [fitted.names[index] for index in common],
+        np.average(samples.values, 0, samples.weights)[common],
+        WIDENING**2 * samples.covariance[np.ix_(common, common)],
+    )
+
+
+def _unscored(both: Experiments, near: Narrowing | None, task: str, values: Array) -> Array:
     experiment = both.sky
-    experiment.data, experiment.near_counts = {}, near
+    experiment.data, experiment.narrowing = {}, near
     return experiment.do(task, values)
 
 
 def sample_prior(
-    workers: Workers[Experiments], near: Array | None, size: int, rng: np.random.Generator
+    workers: Workers[Experiments], near: Narrowing | None, size: int, rng: np.random.Generator
 ) -> Samples:
     """Of the priors times the other likelihoods, in the mocks' model."""
 
-    def run(task: str, values: Array) -> Array:
-        chunks = np.array_split(values, len(values) // _CHUNK + 1)
-        return np.vstack(list(workers.map(_unscored, [(near, task, x) for x in chunks])))
-
     experiment = workers.state.sky
     experiment.data = {}
-    samples = sample(experiment.target(run), size, rng)
+    samples = sample(experiment.target(_shared(workers, _unscored, near)), size, rng)
     if samples.problems:
         raise InputError(
             "Cannot draw truths from the priors and the likelihoods other than the clusters: "
@@ -60,7 +85,7 @@ def sample_mock(fitted: Experiment, start: Array, wanted: int, rng: np.random.Ge
 
 def fit_mock(
     both: Experiments,
-    near: Array | None,
+    near: Narrowing | None,
     names: tuple[str, ...],
     wanted: int,
     true_values: Array,
@@ -70,7 +95,7 @@ def fit_mock(
     fitted = both.fitted
     mocks, truth = both.sky.draw(true_values, rng)
     fitted.use(mocks)
-    fitted.near_counts = near
+    fitted.narrowing = near
     point = np.array([truth.get(n, x) for n, x in zip(fitted.names, fitted.reference, strict=True)])
     table, weights, evaluations, problem = np.empty((0, len(names))), np.empty(0), 0, PROBLEMS[1]
     with suppress(UnphysicalError):
