@@ -46,6 +46,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand and print its `Report`; a user's mistake is one message and status 2."""
     arguments = _parse(sys.argv[1:] if argv is None else argv)
+    from cobaya import mpi
     from cobaya.log import LoggedError
     from cobaya.yaml import InputSyntaxError
 
@@ -64,6 +65,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception:  # Cobaya's own hook would log it as an error, which is filtered out above
         traceback.print_exc()
         return 3
+    if not mpi.is_main_process():  # every rank has the same report
+        return int(report.failed)
     if arguments.json:
         print(json.dumps(report.plain_data(), indent=1, allow_nan=False))
     else:

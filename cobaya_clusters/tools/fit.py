@@ -71,7 +71,7 @@ def _begin(prefix: Path, force: bool, resume: bool) -> Path:
     draft = Path(f"{prefix}{_UNFINISHED}") / prefix.name
     if resume and not force and not draft.parent.exists() and Path(f"{prefix}{SUMMARY}").is_file():
         return prefix
-    free_paths([f"{prefix}.1.txt", *_files_of(prefix)], force)
+    free_paths(_files_of(prefix) or [f"{prefix}.1.txt"], force)
     if force and not resume:
         _remove(draft)
     return draft
@@ -134,7 +134,12 @@ def fit(
     draft = prefix and mpi.from_root(_begin)(prefix, force, resume)
     try:
         sampler = run(info, output=str(draft) if draft else False, resume=bool(draft))[1]
-    except BaseException:
+    except BaseException as error:
+        if draft and "not compatible" in str(error):  # Cobaya's advice is for `cobaya-run`
+            raise InputError(
+                f"{draft.parent} holds a run of another input, which cannot be resumed. Choose "
+                "another name, or start again with --force."
+            ) from None
         # After a mistake in the input there is nothing to resume.
         is_empty = not any(Path(f"{draft}{ending}").exists() for ending in (JOURNAL, SUMMARY))
         if draft and draft != prefix and is_empty and mpi.is_main_process():

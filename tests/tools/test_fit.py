@@ -68,6 +68,7 @@ def test_the_output_serves_getdist_post_and_mcmc(tmp_path):
     cobaya.run({"output": prefix, "post": {"suffix": "more", "add": added}, "debug": 40})
     assert report(f"{prefix}.post.more").constraints["x"].mean == pytest.approx(1.05, abs=0.015)
     assert report(f"{prefix}.post.more").ln_evidence is None
+    assert report(prefix).constraints["y"].limits_68 == (None, pytest.approx(2, abs=0.25))
 
     mcmc = {"mcmc": {"covmat": f"{prefix}.covmat", "max_samples": 1, "measure_speeds": False}}
     proposal = cobaya.run(toy() | {"sampler": mcmc})[1].proposer.get_covariance()
@@ -98,6 +99,8 @@ def test_the_command_replaces_output_only_with_force_and_only_whole(tmp_path, ca
     printed = json.loads(capsys.readouterr().out)
     assert printed["problems"] and printed["ln_evidence"] is None
     assert contents(tmp_path) == before
+    assert main(["fit", good, *options, "-f", "-r"]) == 2
+    assert "another input" in capsys.readouterr().err
 
 
 def test_a_failure_raises_and_writes_no_samples(tmp_path):

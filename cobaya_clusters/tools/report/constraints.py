@@ -11,6 +11,9 @@ from ...chains import quiet_getdist
 from ...errors import InputError
 from ...options import unknown
 
+# The share of the samples within 0.1 sigma of their end. A Gaussian has none, and a flat one 3%.
+_AT_A_WALL = 0.015
+
 
 @dataclass(frozen=True)
 class Constraint:
@@ -42,6 +45,24 @@ def varying(samples: Any) -> list[str]:
     ]
 
 
+def _with_walls(samples: Any, names: Sequence[str]) -> Any:
+    """A copy that knows of limits which are no parameter's range, such as a cut in `prior:`.
+
+    getdist would smooth the density across them, and quote limits that no sample reaches.
+    """
+    samples, weights = samples.copy(), samples.weights / samples.weights.sum()
+    for name in names:
+        values, reach = samples[name], 0.1 * samples.std(name)
+        limits = [samples.ranges.getLower(name), samples.ranges.getUpper(name)]
+        for side, end in enumerate((values.min(), values.max())):
+            near = abs(values - end) < reach
+            is_known = limits[side] is not None and abs(limits[side] - end) < reach
+            if weights[near].sum() > _AT_A_WALL and near.sum() >= 10 and not is_known:
+                limits[side] = end
+                samples.setRanges({name: limits})
+    return samples
+
+
 def _limits(limit: Any) -> tuple[float | None, float | None]:
     has_lower, has_upper = (limit.twotail or x for x in (limit.onetail_lower, limit.onetail_upper))
     return float(limit.lower) if has_lower else None, float(limit.upper) if has_upper else None
@@ -58,7 +79,11 @@ def constraints(samples: Any, names: Sequence[str] | None = None) -> dict[str, C
             raise unknown("varying parameter of the chain", name, available)
     if not available:
         raise InputError("No parameter of this chain varies. Run it for longer.")
-    statistics, formatter, found = samples.getMargeStats(), NoLineTableFormatter(), {}
+    statistics, formatter, found = (
+        _with_walls(samples, names or available).getMargeStats(),
+        NoLineTableFormatter(),
+        {},
+    )
     for name in names or available:
         each = statistics.parWithName(name)
         narrow, wide = map(_limits, each.limits[:2])
