@@ -32,8 +32,8 @@ likelihood:
         mock: {min_richness: 30, fraction: 0.4, error: [1, 2], limit: 4}
 
 params:
-  sigma8: {prior: {min: 0.6, max: 1.05}, ref: 0.8, proposal: 0.02, latex: \sigma_8}
-  omch2: {prior: {min: 0.07, max: 0.2}, ref: 0.12, proposal: 0.01, latex: '\Omega_\mathrm{c}h^2'}
+  sigma8: {prior: {min: 0.7, max: 0.93}, ref: 0.8, proposal: 0.02, latex: \sigma_8}
+  omch2: {prior: {dist: norm, loc: 0.12, scale: 0.01}, ref: 0.12, latex: '\Omega_\mathrm{c}h^2'}
   H0: 67.4
   ombh2: 0.0224
   ns: 0.965
@@ -41,18 +41,18 @@ params:
   omegam: {latex: '\Omega_\mathrm{m}'}
   S8: {latex: S_8}
 
-  richness_A: {prior: {min: 2.6, max: 3.8}, ref: 3.2, proposal: 0.03}
-  richness_B: {prior: {min: 0.5, max: 1.2}, ref: 0.8, proposal: 0.03}
+  richness_A: {prior: {min: 2.9, max: 3.45}, ref: 3.2, proposal: 0.03}
+  richness_B: {prior: {min: 0.65, max: 1.05}, ref: 0.8, proposal: 0.03}
   richness_C: 0.0
-  richness_sigma: {prior: {min: 0.1, max: 0.45}, ref: 0.25, proposal: 0.03}
+  richness_sigma: {prior: {min: 0.1, max: 0.4}, ref: 0.25, proposal: 0.03}
 
   # Simulations calibrate the lensing mass, and so set the mass scale: 3e14 Msun, to 3%.
   wl_A: {prior: {dist: norm, loc: 1.0986, scale: 0.03}, ref: 1.0986}
   wl_B: 1.0
   wl_C: 0.0
-  wl_sigma: {prior: {min: 0.15, max: 0.3}, ref: 0.22, proposal: 0.02}
+  wl_sigma: 0.22
 
-  x_A: {prior: {min: 0.5, max: 2.7}, ref: 1.6, proposal: 0.05}
+  x_A: {prior: {min: 1.0, max: 2.2}, ref: 1.6, proposal: 0.05}
   x_B: {prior: {min: 0.8, max: 2.2}, ref: 1.4, proposal: 0.05}
   x_C: 1.0
   x_sigma: {prior: {min: 0.15, max: 0.6}, ref: 0.35, proposal: 0.04}
