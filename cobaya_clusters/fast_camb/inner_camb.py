@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from cobaya.log import always_stop_exceptions
 from cobaya.theories.camb import CAMB
 from cobaya.theory import Provider, Theory
 
@@ -130,10 +131,15 @@ class InnerCAMB:
         if any(self.theory.translate_param(n) == "omch2" and x < 0 for n, x in params.items()):
             return False
         slow = {name: value for name, value in params.items() if name in self.transfer_params}
-        return (
-            self.transfers.check_cache_and_compute(slow)
-            and self.theory.calculate(state, want_derived, **params) is not False
-        )
+        try:
+            return (
+                self.transfers.check_cache_and_compute(slow)
+                and self.theory.calculate(state, want_derived, **params) is not False
+            )
+        except Exception as error:  # as Cobaya treats any component
+            if strict or isinstance(error, always_stop_exceptions):
+                raise
+            return False
 
     def objection(self, params: dict[str, Any]) -> str | None:
         """Why CAMB fails at this point, or None if it does not."""
@@ -167,11 +173,16 @@ class InnerCAMB:
             self._requests + further,
         )
 
+    @property
+    def external(self) -> list[str]:
+        """The options by which CAMB takes a spectrum from another theory."""
+        return [n for n in ("external_primordial_pk", "use_non_linear_ratio") if self.options[n]]
+
     def unfittable(self) -> list[str]:
         """The requested products and options that cannot be expressed as `Products`."""
         theory, known = self.theory, (*_SIGMAS, *_SPECTRA, *_BACKGROUND)
         found = [name for name in theory.collectors if isinstance(name, str) and name not in known]
-        found += [n for n in ("external_primordial_pk", "use_non_linear_ratio") if self.options[n]]
+        found += self.external
         return found + [name for name in ("initial_power_model",) if name in theory.extra_args]
 
     def redshifts(self, name: str) -> Array:

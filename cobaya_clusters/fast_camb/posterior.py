@@ -21,7 +21,7 @@ Source = Callable[[Array], Products | None]
 #: Makes a context in which the model takes its products from a source.
 Substitute = Callable[[Source], AbstractContextManager[None]]
 
-_DRAWS = 120  # from the Gaussian, among which the points to compare are chosen
+_DRAWS = 80  # from the Gaussian, among which the points to compare are chosen
 _SEARCHES = 8
 _WIDER = 20  # than Planck's errors, for the first runs if there are no CMB data
 #: Where the search for a posterior starts, and its first steps. No result depends on these.
@@ -152,12 +152,16 @@ class Posterior:
     def chi2_holds(self, surrogate: Surrogate, run: Runner) -> bool:
         """Compare the likelihoods on the fit and on CAMB, at fresh draws from the posterior."""
         rng = np.random.default_rng(len(surrogate.succeeded))
-        scores, log_gaussian = self._draw(_DRAWS, rng)
+        scores, log_gaussian = self._draw(10 * _DRAWS, rng)
         with self._substitute(surrogate):
             best = self._log_density(self._peak)
-            fitted = np.array([self._log_density(each) for each in scores])
+            fitted, found = np.full(len(scores), -np.inf), 0
+            for index, each in enumerate(scores):  # walls may leave few of the draws
+                fitted[index] = self._log_density(each)
+                if (found := found + np.isfinite(fitted[index])) == _DRAWS:
+                    break
         # Importance resampling without replacement, which leaves out where the Gaussian is wrong.
-        merit = fitted - log_gaussian + rng.gumbel(size=_DRAWS)
+        merit = fitted - log_gaussian + rng.gumbel(size=len(scores))
         chosen = np.argsort(-merit)[: np.isfinite(merit).sum()]
         if len(chosen) < 12 or not np.isfinite(best):
             return False

@@ -15,6 +15,8 @@ from ..aliases import Array
 
 # The smallest noise variance, relative to the kernel's, that keeps a Cholesky factor sound.
 _LEAST_NOISE = 1e-13
+# The prior's width for the slopes of ln(noise), which few runs would otherwise overfit.
+_NOISE_SLOPE = 1.0
 
 
 def _kernel(first: Array, second: Array) -> Array:
@@ -57,6 +59,8 @@ def _negative_evidence(settings: Array, x: Array, y: Array) -> tuple[float, Arra
     by_length = by_pair.sum(axis=0) @ scaled**2 - np.sum(scaled * (by_pair @ scaled), axis=0)
     by_noise = 0.5 * (slope.diagonal() * further * (further < 1)) @ _with_constant(x)
     value = 0.5 * len(x) * np.log(misfit) + np.log(np.diag(factor)).sum()
+    value += 0.5 * np.sum((coefficients[1:] / _NOISE_SLOPE) ** 2)
+    by_noise[1:] += coefficients[1:] / _NOISE_SLOPE**2
     return value / len(x), np.r_[by_length, 0.5 * least * np.trace(slope), by_noise] / len(x)
 
 
@@ -102,7 +106,7 @@ class Process:
         trend = np.linalg.lstsq(_with_constant(x), scores, rcond=1e-4)[0]
         scores = scores - _with_constant(x) @ trend
         limits = [(np.log(0.3), np.log(3e3))] * x.shape[1] + [(np.log(_LEAST_NOISE), np.log(1e-2))]
-        limits += [(-60, 0)] + [(-8, 8)] * x.shape[1]
+        limits += [(-60, 0)] + [(-np.inf, np.inf)] * x.shape[1]
         settings = minimize(
             _negative_evidence,
             smooth_settings(x.shape[1], 1e-7) if start is None else start,

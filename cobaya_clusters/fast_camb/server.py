@@ -54,6 +54,8 @@ class Server:
         self._audit: Audit | None = None
         self._in_post: bool | None = None
         self._camb_works = False
+        # What other theories give CAMB cannot be varied from here, so the sampler must try first.
+        self._untold_failures = 100 if supplied or inner.external else 0
         self._one_thread = ExitStack()
 
     @contextmanager
@@ -159,7 +161,8 @@ class Server:
 
     def _stop_if_camb_always_fails(self, params: dict[str, Any]) -> None:
         """Cobaya would take a fault of the configuration for zero likelihood, and hide why."""
-        if self._camb_works:
+        self._untold_failures -= 1
+        if self._camb_works or self._untold_failures > 0:
             return
         model, theory, reasons = self._model, self._inner.theory, []
         with undisturbed(model):

@@ -156,7 +156,7 @@ class Learner:
         probes = np.flatnonzero(excluded)[: size // 4].tolist()
         # The points that are nearly good matter most, and the hopeless ones little.
         doubt = np.linalg.norm(errors, axis=0) + 1e-30
-        worth = np.minimum(doubt**4, np.minimum(1, 10 / doubt))
+        worth = np.min([doubt**4, doubt, 25 / doubt], axis=0)
         share = np.minimum(1, _TARGETS * worth / worth.sum())
         targets = np.flatnonzero(np.random.default_rng(self.runs).random(len(cloud)) < share)
         scaled, worth = fit.scaled(cloud[targets]), (worth / share)[targets]
@@ -201,10 +201,10 @@ class Learner:
             missed.append(1 - coverage)
             earlier, lately = missed[:-_PATIENCE], missed[-_PATIENCE:]
             stalled = len(earlier) > _PATIENCE and min(lately) > 0.9 * min(earlier)
-            # Nor is it worth more runs than a chain would make at the points that they win.
+            # Nor is it worth more runs than a chain would make at the points that they could win.
             progress.append((self.runs, best.coverage))
             runs, gain = np.subtract(progress[-1], progress[-3:][0])
-            stalled |= len(progress) > 2 and best.coverage > 0.9 and gain * _CHAIN < runs
+            stalled |= gain * _CHAIN < runs and (1 - best.coverage) * _CHAIN < self.runs
             spent |= stalled or self.runs + _CHECKS >= self.max_runs
             if coverage < self.goal and not spent:
                 self.improve(surrogate, cloud)

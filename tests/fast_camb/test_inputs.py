@@ -106,12 +106,12 @@ class Baryons(Theory):
 
 
 def test_inputs_from_other_theories_reach_camb(tmp_path):
-    params = {"amplitude": [1e-9, 3e-9], "eta": [5, 7], "H0": 68, "sigma8": None}
+    params = {"amplitude": [1e-9, 3e-9], "eta": [5, 7], "H0": [60, 80], "sigma8": None}
     options = {"external_primordial_pk": True, "requires": ["ombh2"]}
     info = wanting(tmp_path, {"sigma8_z": {"z": [0]}}, params, **options)
     info["theory"] |= {"primordial": Primordial, "baryons": Baryons}
     fast, plain = pair(info)
-    points = [[2e-9, 6], [3e-9, 6], [3e-9, 7]]
+    points = [[2e-9, 6, 68], [3e-9, 6, 68], [3e-9, 7, 68]]
     sigmas = [fast.loglike(point)[1] for point in points]
     assert sigmas == [plain.loglike(point)[1] for point in points]
     assert len({tuple(each) for each in sigmas}) == 3
