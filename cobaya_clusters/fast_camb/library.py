@@ -29,7 +29,7 @@ from .region import PriorRegion, prior_draws
 from .space import Packing, Products, Space, Stage
 from .training import Learner, TrainingError
 
-_FORMAT = 8  # of the cache: raise it whenever the meaning of its arrays changes
+_FORMAT = 9  # of the cache: raise it whenever the meaning of its arrays changes
 _LEAST_COVERAGE = 0.95  # of the prior; below it, `region: auto` turns to the posterior
 _GOAL = 0.997  # of a sampler's points to cover: a CAMB run costs about a hundred steps
 _PRODUCT = "product/"

@@ -19,6 +19,7 @@ Products = dict[str, Array]
 _CAMB_DEFAULTS = {"ombh2": 0.022, "omch2": 0.12, "mnu": 0.06, "ns": 0.96, "w": -1.0, "wa": 0.0}
 _POSITIVE = ("ombh2", "omch2", "H0", "As", "sigma8")
 _EV_PER_OMEGA_NU = 93.14
+_THERMAL_EV = 0.002  # a neutrino's mean momentum at z = 3
 
 # A quadrature over the age of the universe, in the square root of the scale factor a.
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(10)
@@ -145,8 +146,13 @@ class Space:
                 value = inputs[name]
                 if name == "omch2":  # the offset keeps a universe of baryons alone finite
                     columns.append(np.log(value + 0.001))
-                elif name == "mnu":  # their share, and when they became slow
-                    columns += [neutrinos / matter, np.log(value + 0.02)]
+                elif name == "mnu":  # their share, when they slowed, and their motion today
+                    thermal = _THERMAL_EV * inputs.get("num_massive_neutrinos", 1)
+                    columns += [
+                        neutrinos / matter,
+                        np.log(value + 0.02),
+                        np.hypot(value, thermal) - value,
+                    ]
                 elif name == "As" and "H0" in self.varied:  # near to 2 ln sigma8
                     columns.append(np.log(value * matter**1.55 * inputs["H0"] ** 0.5))
                 else:
