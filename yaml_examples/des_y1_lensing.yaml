@@ -1,15 +1,15 @@
 # The DES Year 1 redMaPPer counts, with the stacked lensing profiles of McClintock et al. 2019
 # (arXiv:1805.00039) in place of the mean masses that were fitted to them.
 #     cobaya-install cobaya_clusters.DESY1 -p packages
-#     cobaya-run des_y1_lensing.yaml
+#     cobaya-clusters fit des_y1_lensing.yaml -p packages
 # The cosmological and occupation priors are those of des_y1.yaml. Unlike the published masses, the
-# profiles are not corrected for optical selection: `selection_bias` can model it.
+# profiles are not corrected for optical selection, so the fit marginalises over that bias.
 
 theory:
   cobaya_clusters.FastCAMB:  # write `camb:` here to call CAMB at every step
     path: global  # the CAMB that pip installed, even if there is a packages path
     region: posterior  # these priors are too wide to learn whole
-    extra_args: {num_massive_neutrinos: 3, nnu: 3.046, YHe: 0.245}
+    extra_args: {num_massive_neutrinos: 3, nnu: 3.046, YHe: 0.245, halofit_version: takahashi}
   cobaya_clusters.HaloMassFunction:
     mass_function: tinker08
     mass_definition: 200m
@@ -18,6 +18,7 @@ theory:
 likelihood:
   cobaya_clusters.DESY1:
     mean_masses: null
+    selection_bias: des_y3
     lensing:
       units: physical
       assumed_cosmology: {Omega_m: 0.3, h: 0.7}
@@ -108,6 +109,17 @@ params:
   lensing_calibration:
     prior: {dist: norm, loc: 1.02, scale: 0.025}
     ref: {dist: norm, loc: 1.025, scale: 0.003}
+
+  # The selection bias, with the form and the priors of DES Year 3 (arXiv:2503.13631).
+  selection_bias_b1:
+    prior: {min: 1, max: 2}
+    ref: {dist: norm, loc: 1.1, scale: 0.005}
+  selection_bias_b2:
+    prior: {min: -1, max: 1}
+    ref: {dist: norm, loc: -0.1, scale: 0.005}
+  selection_bias_radius_h:
+    prior: {min: 10, max: 60}
+    ref: {dist: norm, loc: 30, scale: 2}
 
 sampler:
   mcmc:
