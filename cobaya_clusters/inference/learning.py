@@ -105,7 +105,10 @@ class Learner:
         self._direct = self._direct.refit(points, weights)
         if self._may_imitate():
             imitation = self._imitate(seen, weights)
-            if imitation.error < spread(seen.log_density - self._direct(points), weights):
+            # The mixture's error is at the points that it was fitted to, so it looks too small.
+            rival = 1.5 * spread(seen.log_density - self._direct(points), weights)
+            has_won = self._qualities[True][-1:] > self._qualities[False][-1:]
+            if has_won or imitation.error < rival:
                 trusted = self.proposal.imitation and self._qualities[True][-1] > _POOR
                 start = self.proposal.mixture if trusted else self._direct
                 self.proposal = following(start, imitation, size, self._rng)
