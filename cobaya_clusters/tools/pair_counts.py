@@ -4,6 +4,7 @@ TreeCorr's own jackknife takes a time that grows as the cube of the number of pa
 covariance that can be inverted needs hundreds. So each patch is counted against the whole here.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +19,7 @@ from ..data.pixels import extra
 
 RADIANS_PER_ARCMIN = np.pi / 10800
 _SLOP = 0.02  # the most, in ln(angle), by which a pair with a random point may be misplaced
-_EDGE_TOLERANCE = 2e-3  # edges this close to logarithmic ones are counted in one pass
+_THIN = 1e-3  # in ln(angle)
 
 
 def _treecorr() -> Any:
@@ -73,12 +74,11 @@ class PairCounter:
 
     def __init__(self, inner: Array, outer: Array) -> None:
         low, high = (2 * np.sin(x * RADIANS_PER_ARCMIN / 2) for x in (inner, outer))  # chords
-        even = np.geomspace(low[0], high[-1], len(low) + 1)
-        is_even = np.allclose([low, high], [even[:-1], even[1:]], _EDGE_TOLERANCE, 0)
-        ones = [1] * len(low)
-        self._passes = (
-            [(low[0], high[-1], len(low))] if is_even else [*zip(low, high, ones, strict=True)]
-        )
+        self._range = low.min(), high.max()
+        # TreeCorr's bins are logarithmic, so any annuli are put together from very thin ones.
+        self._bins = math.ceil(np.log(high.max() / low.min()) / _THIN)
+        middles = np.geomspace(*self._range, 2 * self._bins + 1)[1::2, None]
+        self._annuli = ((low <= middles) & (middles < high)).astype(float)
         self._random_pairs: dict[tuple[Points, Points], Array] = {}
 
     def estimate(
@@ -134,16 +134,14 @@ class PairCounter:
 
     def _count(self, catalogs: Sequence[tuple[Any, Any]], slop: float) -> Array:
         """The weighted pairs of each two catalogues, (catalogs, annuli)."""
-        columns = []
-        for low, high, bins in self._passes:
-            bin_slop = min(slop * bins / np.log(high / low), 0.1)
-            counter = _treecorr().NNCorrelation(
-                min_sep=low, max_sep=high, nbins=bins, bin_slop=bin_slop, angle_slop=1, max_top=0
-            )
-            sums = [np.zeros(bins)]
-            for one, other in catalogs:
-                if one is not None and other is not None:
-                    counter.process_cross(one, other, corr_only=True, num_threads=1)
-                sums.append(counter.weight.copy())
-            columns.append(np.diff(sums, axis=0))
-        return np.hstack(columns)
+        (low, high), bins = self._range, self._bins
+        settings = {"bin_slop": slop * bins / np.log(high / low), "angle_slop": 1, "max_top": 0}
+        counter = _treecorr().NNCorrelation(
+            min_sep=low, max_sep=high, nbins=bins, verbose=0, **settings
+        )
+        sums = [np.zeros(self._annuli.shape[1])]
+        for one, other in catalogs:
+            if one is not None and other is not None:
+                counter.process_cross(one, other, corr_only=True, num_threads=1)
+            sums.append(counter.weight @ self._annuli)
+        return np.diff(sums, axis=0)
