@@ -1,15 +1,17 @@
 import os
+import resource
 import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
 
-from cobaya_clusters import InputError
+from cobaya_clusters import InputError, examples
 from cobaya_clusters.data import download
 from cobaya_clusters.data.output import free_paths, new_files
 
@@ -143,3 +145,14 @@ def test_a_download_outlasts_a_busy_server(tmp_path, monkeypatch):
             download.download(files, tmp_path, server, progress=False)
         http.shutdown()
     assert contents(tmp_path) == {"x": "data"}
+
+
+def test_a_command_on_a_full_disk_changes_nothing(tmp_path):
+    before = {path: "mine" for path in examples(tmp_path)}
+    for path in before:
+        path.write_text("mine")
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (3000, 3000))
+    command = [sys.executable, "-B", "-m", "cobaya_clusters", "examples", str(tmp_path), "--force"]
+    ended = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    assert ended.returncode == 2 and "too large" in ended.stderr
+    assert {path: path.read_text() for path in tmp_path.rglob("*") if path.is_file()} == before
