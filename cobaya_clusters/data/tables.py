@@ -308,15 +308,6 @@ def _from_astropy(path: Path, table: Any) -> DataTable:
     return DataTable(path, tuple(table.colnames), columns, units=units, meta=table.meta)
 
 
-def new_file(path: FilePath, force: bool) -> Path:
-    """The absolute path of a file about to be written, with its folder made."""
-    file = Path(path).expanduser().absolute()
-    if file.exists() and not force:
-        raise InputError(f"{file} exists. Choose another name, or overwrite it with --force.")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    return file
-
-
 def write_table(path: FilePath, columns: Mapping[str, Any], *, force: bool = False) -> Path:
     """Write columns, with every digit, as FITS, CSV or ECSV by the suffix, or else plain text."""
     from astropy.table import Table
