@@ -18,6 +18,7 @@ SCRIPTS = (
     "lensing",
     "clustering",
     "steps",
+    "fast_camb",
     "sampler",
     "interfaces",
     "forecast",
