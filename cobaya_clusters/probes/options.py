@@ -26,6 +26,12 @@ def make_probes(options: Mapping[str, Any]) -> dict[str, Measurement]:
         for name, home in PROBE_OPTIONS.items()
         if not is_off(options.get(name))
     ]
+    biased = any(name in ("lensing", "clustering") for name, _, _ in chosen)
+    if not (biased or options["probes"] or is_off(options.get("selection_bias"))):
+        raise InputError(
+            "`selection_bias` acts on `lensing` and `clustering`, and there is neither. For "
+            "`mean_masses`, use their `calibration`."
+        )
     own = options["probes"] or {}
     if not isinstance(own, Mapping):
         raise InputError("`probes` must map a name to each of your own, as {sigma_v: my.Probe}.")

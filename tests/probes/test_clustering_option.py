@@ -6,12 +6,14 @@ import cobaya
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
-from cases import COUNTS, reference_case
+from cases import COUNTS, EXAMPLES, reference_case
 from data_cases import RICHNESS
+from scipy.stats import chi2
 
 import cobaya_clusters
 from cobaya_clusters.analysis import Analysis, parameter_labels
 from cobaya_clusters.errors import InputError, UnphysicalError
+from cobaya_clusters.tools.inputs import load_input
 
 BINS = {"area_deg2": 1000, "z_edges": [0.2, 0.35, 0.5], "richness_edges": [20, 40, 200]}
 PLAIN = {"angle_edges": [15, 25, 40, 65, 100], "spectrum": "linear"}
@@ -44,7 +46,8 @@ def test_parameters_follow_from_the_settings():
 def test_cuts_by_radius_and_angle_for_each_bin():
     edges = np.geomspace(5, 250, 18)
     settings = {"angle_edges": edges.tolist(), "min_radius_h": 8, "max_angle": [250, 100]}
-    probes = Analysis(options(**settings, galaxies=GALAXIES, galaxy_galaxy=False)).probes
+    settings |= {"galaxy_galaxy": False, "cluster_galaxy": {"max_angle": None}}
+    probes = Analysis(options(**settings, galaxies=GALAXIES)).probes
     assert list(probes) == ["clustering", "cluster_galaxy"]
     distance = FlatLambdaCDM(100, 0.3).comoving_distance([0.275, 0.425]).value
     for name, largest in ("clustering", [250, 100]), ("cluster_galaxy", [250, 250]):
@@ -111,6 +114,25 @@ def test_galaxies_without_a_density_have_no_model_of_their_errors(planck_halos):
         expected.moments()
 
 
+def test_the_example_holds_a_draw_of_its_model_with_the_models_covariance():
+    info = load_input(EXAMPLES / "des_y3_like.yaml")
+    stored = cobaya_clusters.predict(info).expectation
+    likelihood = info["likelihood"][COUNTS]
+    del likelihood["covariance"], likelihood["lensing"]["data"], likelihood["clustering"]["data"]
+    modelled = cobaya_clusters.predict(info).joint_covariance
+    scale = np.sqrt(np.outer(modelled.diagonal(), modelled.diagonal()))
+    np.testing.assert_allclose(stored.moments().covariance / scale, modelled / scale, atol=0.01)
+    fit = stored.moments().chi2(stored.analysis.points(stored.analysis.data))
+    assert 0.01 < chi2.sf(fit["total"], len(modelled)) < 0.99
+
+
+@pytest.mark.slow
+def test_the_example_recovers_its_truth():
+    samples = cobaya_clusters.fit(EXAMPLES / "des_y3_like.yaml", False, seed=1, workers=1).samples
+    for name, truth, most in ("S8", 0.8, 0.06), ("B_10", 1.343, 0.08):
+        assert abs(samples.mean(name) - truth) < 2 * samples.std(name) < 2 * most
+
+
 DATA = {"data": np.full((2, 3, 4), 0.1), "errors": 0.01}
 
 
@@ -129,6 +151,8 @@ DATA = {"data": np.full((2, 3, 4), 0.1), "errors": 0.01}
         ({}, {"cluster_galaxy": {"min_angle": 20}}, "needs `galaxies`"),
         ({}, {"galaxies": [{"z": [0.2, 0.4]}]}, "lists `z` and `n`"),
         ({}, {"galaxies": [{"z": [0.4, 0.2], "n": [1, 1]}]}, "z must rise"),
+        ({}, {"galaxies": GALAXIES, "min_angle": [20, 30]}, "its own `min_angle`"),
+        ({"selection_bias": "des_y3", "clustering": None}, {}, "there is neither"),
         ({"sky_cells": 4}, {}, "sky_cells"),
         ({"selection_bias": "broken_power_law"}, {}, "acts_on: sigma"),
         ({"selection_bias": {"model": "des_y3", "richness_bins": 3}}, {}, "survey has 2"),

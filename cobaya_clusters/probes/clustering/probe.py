@@ -223,16 +223,20 @@ class Clustering(_Correlation):
                 "Give it `acts_on: sigma`, or move it under `lensing`."
             )
         probes: dict[str, _Correlation] = {name: main}
-        shared = {key: getattr(main, key) for key in ("angle_edges", "integral_constraint")}
+        shared = {x: getattr(main, x) for x in ("angle_edges", "integral_constraint", *_CUTS)}
         for key, kind in ("cluster_galaxy", ClusterGalaxy), ("galaxy_galaxy", GalaxyGalaxy):
             if is_off(own := getattr(main, key)) or (own is True and not main.samples):
                 continue
             if not main.samples:
                 raise InputError(f"`{name}: {key}` needs `galaxies`.")
-            # Cuts for single bins do not carry over, since the bins differ.
-            cuts = {cut: x for cut in _CUTS if np.isscalar(x := getattr(main, cut))}
-            own = {} if own is True else own
-            given = {**shared, **cuts, **own} if isinstance(own, Mapping) else own
+            given = {} if own is True else own
+            if isinstance(given, Mapping):
+                for cut in (x for x in _CUTS if np.iterable(shared[x]) and x not in given):
+                    raise InputError(
+                        f"`{name}: {cut}` is for single bins, and those of `{key}` differ. Give "
+                        f"`{key}` its own `{cut}`."
+                    )
+                given = {**shared, **given}
             probes[key] = build(f"{name}: {key}", given, kind)
             probes[key].main = main
         return probes
