@@ -25,6 +25,20 @@ class Evaluation:
     derived: Mapping[str, Any]
 
 
+class ComponentError(UnphysicalError):
+    """A theory, or a likelihood other than the clusters', has rejected a point."""
+
+    def __init__(self, component: Theory) -> None:
+        super().__init__(
+            f"{component.get_name()} cannot be computed at these parameter values. Set "
+            "`stop_at_error: true` for it to see why."
+        )
+        self.component = component
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return UnphysicalError, (str(self),)  # a component cannot pass between processes
+
+
 def cluster_likelihoods(model: Model) -> dict[str, ClusterCounts]:
     """A model's cluster likelihoods, by name."""
     return {name: x for name, x in model.likelihood.items() if isinstance(x, ClusterCounts)}
@@ -71,9 +85,6 @@ def evaluate(
     inputs = model.parameterization.to_input(point)
     result = run_components(model, inputs, substitute)
     if isinstance(result, Theory):
-        raise UnphysicalError(
-            f"{result.get_name()} cannot be computed at these parameter values. Set "
-            "`stop_at_error: true` for it to see why."
-        )
+        raise ComponentError(result)
     loglikes, outputs = result
     return Evaluation(expectations, loglikes, dict(model.parameterization.to_derived(outputs)))

@@ -13,7 +13,7 @@ from ..errors import UnphysicalError
 from ..inference.residuals import residuals
 from ..inference.space import Space
 from ..inference.target import Evaluations, Target
-from .evaluation import cluster_likelihoods, evaluate, reference_point
+from .evaluation import ComponentError, cluster_likelihoods, evaluate, reference_point
 from .fast_camb import FastCAMB, fit_only
 from .halo_mass_function import HaloMassFunction
 
@@ -76,38 +76,31 @@ class Posterior:
         return any(each.trained for each in self._fits)
 
     def _row(self, values: Array) -> Array | None:
-        if not self.clusters:
-            found = self.model.logposterior(values)
-            parts = [found.logpriors, found.loglikes, found.derived]
-            return np.hstack([found.logpost, *parts]) if np.isfinite(found.logpost) else None
         if not np.isfinite(sum(logpriors := self.model.logpriors(values))):
             return None
-        try:
-            point = evaluate(self.model, values, self.data)
-            vectors = [point.expectations[name].vector for name in self.clusters]
-        except UnphysicalError:
-            return None
+        point = evaluate(self.model, values, self.data)
         loglikes = list(point.loglikes.values())
         logpost, derived = sum(logpriors) + sum(loglikes), list(point.derived.values())
-        return np.hstack([logpost, logpriors, loglikes, derived, *vectors])
+        vectors = [point.expectations[name].vector for name in self.clusters]
+        row = np.hstack([logpost, logpriors, loglikes, derived, *vectors])
+        return row if np.isfinite(logpost) else None
 
     def quick_rows(self, values: Array) -> Array:
-        """As `rows`, but with NaN wherever FastCAMB may have declined to run CAMB."""
+        """As `rows`, but with NaN for ln posterior wherever FastCAMB would have to run CAMB."""
         with fit_only(self.model):
-            rows = self.rows(values)
-        for index in np.flatnonzero(np.isinf(rows[:, 0])) if self._is_fitted else ():
-            if np.isfinite(self.model.logprior(values[index, self.cobaya_order])):
-                rows[index, 0] = np.nan
-        return rows
+            return self.rows(values, np.nan if self._is_fitted else -np.inf)
 
-    def rows(self, values: Array) -> Array:
-        """A row of results for each row of `values`."""
+    def rows(self, values: Array, declined: float = -np.inf) -> Array:
+        """A row of results for each row of `values`. `declined` marks those FastCAMB rejects."""
         rows = np.zeros((len(values), self._ends[-1] + sum(self._sizes)))
+        rows[:, 0] = -np.inf
         for row, point in zip(rows, values[:, self.cobaya_order], strict=True):
-            if (found := self._row(point)) is None or not np.isfinite(found[0]):
-                row[0] = -np.inf
-            else:
-                row[:] = found
+            try:
+                if (found := self._row(point)) is not None:
+                    row[:] = found
+            except UnphysicalError as error:
+                if isinstance(error, ComponentError) and error.component in self._fits:
+                    row[0] = declined
         return rows
 
     def heights(self, values: Array) -> Array:

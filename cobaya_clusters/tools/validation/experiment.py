@@ -110,8 +110,8 @@ class Experiment(Posterior):
             each.use_data(self.data.get(name))
         self.train()
 
-    def rows(self, values: Array) -> Array:
-        rows = super().rows(values)
+    def rows(self, values: Array, declined: float = -np.inf) -> Array:
+        rows = super().rows(values, declined)
         if self.narrowing is not None:
             names, mean, covariance = self.narrowing
             offsets = values[:, [self.names.index(name) for name in names]] - mean
