@@ -3,7 +3,7 @@
 import argparse
 
 from ..tools.forecast.bias import bias
-from .report import Report, add_set_argument, table
+from .result import Report, add_set_argument, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

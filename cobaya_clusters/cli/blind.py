@@ -3,7 +3,7 @@
 import argparse
 
 from ..tools.blinding import blind
-from .report import Report, assignment
+from .result import Report, assignment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

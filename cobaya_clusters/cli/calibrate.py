@@ -10,7 +10,7 @@ from ..tools.calibration.fitting import Estimate, GoodnessOfFit
 from ..tools.calibration.matching import MATCHINGS
 from ..tools.calibration.measurement import Measurement, Settings
 from ..tools.calibration.photoz import MODELS
-from .report import Report, table
+from .result import Report, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

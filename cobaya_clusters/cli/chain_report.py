@@ -8,7 +8,7 @@ from ..tools.report.chain import ChainReport, report
 from ..tools.report.constraints import Constraint, rounded
 from ..tools.report.goodness import FAIL_BELOW, MARGINAL_BELOW, TOTAL, PredictiveCheck
 from ..tools.report.tension import Shift, Tension
-from .report import Report, add_burn_in_argument, table
+from .result import Report, add_burn_in_argument, table
 
 VERDICTS = (
     f"p is the posterior predictive p-value: FAIL below {FAIL_BELOW}, and MARGINAL below "

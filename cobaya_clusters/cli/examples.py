@@ -3,7 +3,7 @@
 import argparse
 
 from ..tools.example_files import examples
-from .report import Report
+from .result import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from ..data.output import free_paths, new_files
 from ..errors import InputError
 from ..tools.forecast.fisher import STEP_TOLERANCE, fisher
 from ..tools.forecast.matrix import SUFFIX, Forecast, Width
-from .report import Report, add_set_argument, assignment, table
+from .result import Report, add_set_argument, assignment, table
 
 _SCANNED_WIDTHS = (0.01, 0.03, 0.1, 0.3, 1.0)
 

@@ -7,7 +7,7 @@ from ..components.fast_sampler import SamplingError
 from ..tools.fit import fit
 from ..tools.report.constraints import constraints
 from .chain_report import constraints_table
-from .report import Report
+from .result import Report
 
 _OPTIONS = "effective_samples", "seed", "max_evaluations", "workers", "force", "resume"
 

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 
 from ..tools.measure import measure
-from .report import Report, table
+from .result import Report, table
 
 _SETTINGS = ("catalog", "mask", "randoms", "patches", "seed", "likelihood", "force")
 

@@ -9,7 +9,7 @@ from ..options import unknown
 from ..tools.mocks.finder import CylinderFinder
 from ..tools.mocks.galaxies import GalaxySettings, mock_galaxies
 from ..tools.mocks.survey import mock
-from .report import Report, add_point_arguments, assignment, binned_table
+from .result import Report, add_point_arguments, assignment, binned_table
 
 _GALAXY_SETTINGS = [field.name for field in fields(GalaxySettings)]
 _FINDER_SETTINGS = [field.name for field in fields(CylinderFinder)]

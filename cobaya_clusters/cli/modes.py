@@ -3,7 +3,7 @@
 import argparse
 
 from ..tools.forecast.modes import modes
-from .report import Report, add_burn_in_argument
+from .result import Report, add_burn_in_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

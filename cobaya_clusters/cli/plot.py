@@ -7,7 +7,7 @@ import matplotlib
 
 from ..errors import InputError
 from ..tools.plots.plot import FIGURES, FORMATS, name_of, plot
-from .report import Report, add_burn_in_argument, add_set_argument, assignment
+from .result import Report, add_burn_in_argument, add_set_argument, assignment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

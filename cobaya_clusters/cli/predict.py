@@ -5,7 +5,7 @@ from itertools import product
 
 from ..components.cluster_counts import extrapolation_note
 from ..tools.prediction import TOLERANCE, Profiles, numerical_errors, predict
-from .report import Report, add_point_arguments, binned_table, table
+from .result import Report, add_point_arguments, binned_table, table
 
 _MOST_BINS = 200
 

@@ -3,7 +3,7 @@
 import argparse
 
 from ..tools.papers.reproduce import PAPERS, reproduce
-from .report import Report, table
+from .result import Report, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

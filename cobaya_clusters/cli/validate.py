@@ -10,7 +10,7 @@ from ..tools.report.goodness import PredictiveCheck
 from ..tools.validation.coverage import validate
 from ..tools.validation.verdict import JOINT, LEVELS, MIN_EFFECTIVE, Quantity, Validation
 from .chain_report import VERDICTS
-from .report import Report, table
+from .result import Report, table
 
 _SHOWN_FAILURES = 8
 

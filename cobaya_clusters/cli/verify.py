@@ -4,7 +4,7 @@ import argparse
 
 from ..fast_camb.verification import MAX_CHI2_ERROR, MAX_SHIFT
 from ..tools.verification import verify
-from .report import Report, table
+from .result import Report, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
