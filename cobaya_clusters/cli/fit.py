@@ -6,7 +6,7 @@ from dataclasses import asdict
 from ..components.fast_sampler import SamplingError
 from ..tools.fit import fit
 from ..tools.report.constraints import constraints
-from .chain_report import constraints_table
+from .report import constraints_table
 from .result import Report
 
 _OPTIONS = "effective_samples", "seed", "max_evaluations", "workers", "force", "resume"

@@ -9,7 +9,7 @@ import numpy as np
 from ..tools.report.goodness import PredictiveCheck
 from ..tools.validation.coverage import validate
 from ..tools.validation.verdict import JOINT, LEVELS, MIN_EFFECTIVE, Quantity, Validation
-from .chain_report import VERDICTS
+from .report import VERDICTS
 from .result import Report, table
 
 _SHOWN_FAILURES = 8
