@@ -18,7 +18,7 @@ from cobaya.model import Model
 from tqdm import tqdm
 
 from .aliases import Array
-from .cli.report import table
+from .cli.result import table
 from .components.planck_prior import GAUSSIANS_FILE
 from .cosmology.planck_models import EXTENSIONS, PUBLISHED, variable
 from .data.output import new_files
