@@ -39,7 +39,8 @@ def forget_absent_files(options: dict[str, Any], output: str | None = None) -> l
     def visit(name: str, settings: Any) -> None:
         if isinstance(settings, dict):
             own = any(settings.get(key) is not None for key in ("errors", "covariance"))
-            forget(settings, "data", f"{name}.csv", own or has_joint)
+            # Other probes' tables can hold boosts and flags, or lack bins, which changes the model.
+            forget(settings, "data", f"{name}.csv", name == "mean_masses" and (own or has_joint))
             forget(settings, "covariance", f"{name}_covariance.npy", False)
             for inner in settings.items():
                 visit(*inner)
