@@ -1,6 +1,6 @@
 """A Cobaya model as a posterior that the importance sampler can draw from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,23 +9,26 @@ from cobaya.likelihood import is_LikelihoodInterface
 from cobaya.model import LogPosterior, Model, get_model
 
 from ..aliases import Array
+from ..data.catalog import Catalog
 from ..errors import UnphysicalError
 from ..inference.residuals import residuals
 from ..inference.space import Space
 from ..inference.target import Evaluations, Target
+from ..probes.follow_up.probe import FollowUp
 from .evaluation import ComponentError, cluster_likelihoods, evaluate, reference_point
 from .fast_camb import FastCAMB, fit_only
 from .halo_mass_function import HaloMassFunction
 
 #: The methods of `Posterior` that give a row for each row of values.
 TASKS = "heights", "quick_rows", "rows"
+_MOST_SCORES = 1000
 
 
 class Posterior:
     """Its values have the slow parameters first, in the order of `names`.
 
     A row of results holds ln posterior, a record (the priors, the likelihoods and the derived
-    parameters) and the cluster likelihoods' predictions.
+    parameters), the cluster likelihoods' predictions and the normal scores of their follow-up.
     """
 
     def __init__(self, model: Model) -> None:
@@ -75,6 +78,17 @@ class Posterior:
     def _is_fitted(self) -> bool:
         return any(each.trained for each in self._fits)
 
+    def _follow_ups(self) -> Iterator[tuple[str, FollowUp, Catalog, int]]:
+        """Small samples, whose normal scores are imitated too. A large one's ln L is a parabola."""
+        for name, data in self.data.items():
+            analysis = self.clusters[name].analysis
+            for probe in analysis.catalog_probes.values():
+                if isinstance(probe, FollowUp) and data.catalog is not None:
+                    catalog = analysis.fitted_catalog(data)
+                    assert catalog is not None
+                    if (size := len(probe.observables) * len(catalog.z)) <= _MOST_SCORES:
+                        yield name, probe, catalog, size
+
     def _row(self, values: Array) -> Array | None:
         if not np.isfinite(sum(logpriors := self.model.logpriors(values))):
             return None
@@ -82,8 +96,13 @@ class Posterior:
         loglikes = list(point.loglikes.values())
         logpost, derived = sum(logpriors) + sum(loglikes), list(point.derived.values())
         vectors = [point.expectations[name].vector for name in self.clusters]
-        row = np.hstack([logpost, logpriors, loglikes, derived, *vectors])
-        return row if np.isfinite(logpost) else None
+        if not np.isfinite(logpost):
+            return None
+        for name, probe, catalog, size in self._follow_ups():
+            expected = point.expectations[name]
+            scores = probe.sample(catalog).expected(expected.sums, expected.values).score
+            vectors.append(np.pad(np.nan_to_num(scores).ravel(), (0, size))[:size].clip(-40, 40))
+        return np.hstack([logpost, logpriors, loglikes, derived, *vectors])
 
     def quick_rows(self, values: Array) -> Array:
         """As `rows`, but with NaN for ln posterior wherever FastCAMB would have to run CAMB."""
@@ -92,7 +111,8 @@ class Posterior:
 
     def rows(self, values: Array, declined: float = -np.inf) -> Array:
         """A row of results for each row of `values`. `declined` marks those FastCAMB rejects."""
-        rows = np.zeros((len(values), self._ends[-1] + sum(self._sizes)))
+        scores = sum(size for *_, size in self._follow_ups())
+        rows = np.zeros((len(values), self._ends[-1] + sum(self._sizes) + scores))
         rows[:, 0] = -np.inf
         for row, point in zip(rows, values[:, self.cobaya_order], strict=True):
             try:
@@ -124,11 +144,11 @@ class Posterior:
         if not self.data:
             return predictions[:, :0]
         near, parts = evaluate(self.model, best[self.cobaya_order]).expectations, []
-        columns = np.split(predictions, np.cumsum(self._sizes)[:-1], axis=1)
+        *columns, scores = np.split(predictions, np.cumsum(self._sizes), axis=1)
         for (name, each), own in zip(self.clusters.items(), columns, strict=True):
             moments = near[name].moments(self.data[name].errors)
             parts.append(residuals(own, each.analysis.vector(self.data[name]), moments))
-        return np.hstack(parts)
+        return np.hstack([*parts, scores[:, scores.any(axis=0)]])
 
     @cached_property
     def reference(self) -> Array:

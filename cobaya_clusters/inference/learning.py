@@ -100,15 +100,15 @@ class Learner:
     def learn(self, size: int) -> None:
         """Make a new `proposal`, for a round of about this size."""
         seen, points = self._record(), self._points
-        needed = min(len(points) / 3, max(10 * len(self._space) + 30, len(points) / 30))
+        needed = min(len(points) / 3, max(3.1 * len(self._space) ** 2 + 50, len(points) / 30))
         weights = tempered(seen.log_density - self._log_intensity, needed)
         self._direct = self._direct.refit(points, weights)
         if self._may_imitate():
             imitation = self._imitate(seen, weights)
-            # The mixture's error is at the points that it was fitted to, so it looks too small.
-            rival = 1.5 * spread(seen.log_density - self._direct(points), weights)
+            rival = spread(seen.log_density - self._direct(points), weights)
             has_won = self._qualities[True][-1:] > self._qualities[False][-1:]
-            if has_won or imitation.error < rival:
+            # The mixture's error is at the points that it was fitted to, so it looks too small.
+            if has_won or imitation.error < max(rival, 1.5 * min(rival, 1)):
                 trusted = self.proposal.imitation and self._qualities[True][-1] > _POOR
                 start = self.proposal.mixture if trusted else self._direct
                 self.proposal = following(start, imitation, size, self._rng)
