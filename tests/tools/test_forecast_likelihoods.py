@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from cases import COUNTS
+from cases import COUNTS, EXAMPLES
 from cobaya import get_model
 from cobaya.likelihood import Likelihood
 from cobaya.likelihoods.planck_2018_lowl.TT import TT
@@ -17,6 +17,7 @@ from cobaya_clusters.components.evaluation import evaluate
 from cobaya_clusters.cosmology.planck_models import PUBLISHED
 from cobaya_clusters.planck_chains import planck_input, planck_likelihoods
 from cobaya_clusters.tools.forecast.published import form_of
+from cobaya_clusters.tools.inputs import load_input
 
 COSMOLOGY = {"omch2": flat(0.12, 0.05), "H0": flat(70, 20), "richness_A": 3.3, "richness_B": 0.8}
 
@@ -258,3 +259,18 @@ def test_a_subclass_with_its_own_ln_l_is_not_taken_for_cobayas():
 
     TT.logp.__qualname__ = "TT.logp"
     assert form_of(TT.__new__(TT)) is None
+
+
+@pytest.mark.slow
+def test_the_lsst_example_forecasts_as_with_the_real_planck_likelihoods(shared_data):
+    info = load_input(EXAMPLES / "lsst_forecast.yaml")
+    gaussian = fisher(info).sigma
+    del info["likelihood"]["cobaya_clusters.PlanckPrior"]
+    info["likelihood"] |= planck_likelihoods(LOW_T)
+    info["params"]["tau"] = flat(0.0544, 0.04)
+    (theory, _) = info["theory"].values()
+    theory["extra_args"] |= {"lens_potential_accuracy": 1, "halofit_version": "mead"}
+    real = fisher(info | {"packages_path": str(shared_data / "cobaya_packages")}).sigma
+    ratios = {name: error / real[name] for name, error in gaussian.items()}
+    print(ratios)
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.1)
