@@ -49,7 +49,8 @@ def run(arguments: argparse.Namespace) -> Report:
         lines += [
             f"      covariance: {files[1]}",
             f"That is the covariance of {found.patches} patches, times {factors} in the redshift "
-            "bins to allow for its noise.",
+            "bins to allow for its noise. It misses the largest modes, which the model's has: "
+            "`mock` writes that.",
         ]
         data |= {"patches": found.patches, "inflation": found.inflation}
     return Report("\n".join(lines), data)

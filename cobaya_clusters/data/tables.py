@@ -195,10 +195,6 @@ class DataTable:
         self.refuse(text == "", index, "is no identifier. Fill or remove the row.")
         return text
 
-    def matrix(self) -> Array:
-        """Every column, as finite floats of shape (rows, columns)."""
-        return np.column_stack([self.numbers(index) for index in range(len(self.columns))])
-
     def _matches(self, names: Names) -> list[int]:
         keys = {_key(name) for name in _listed(names)}
         return [i for i, name in enumerate(self.names) if _key(name) in keys]

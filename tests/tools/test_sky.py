@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 from astropy.table import Table
-from cases import COUNTS
+from cases import COUNTS, EXAMPLES
 from cobaya import get_model
-from cobaya.yaml import yaml_dump
+from cobaya.yaml import yaml_dump, yaml_load_file
 from scipy.special import legendre_p_all
 
 from cobaya_clusters import InputError, measure, mock, predict
@@ -16,7 +16,8 @@ from cobaya_clusters.data.catalog import write_catalog
 from cobaya_clusters.data.mask import read_mask
 from cobaya_clusters.data.pixels import Mask, unit_vectors
 from cobaya_clusters.tools.inputs import expect, prepare
-from cobaya_clusters.tools.mocks.sky import cluster_spectra
+from cobaya_clusters.tools.mocks.sky import SkyDrawer, cluster_spectra
+from cobaya_clusters.tools.mocks.survey import SurveyDrawer
 from cobaya_clusters.tools.pair_counts import PairCounter, Points
 
 healpy = pytest.importorskip("healpy")
@@ -59,6 +60,7 @@ def measured(folder, **settings):
 @pytest.mark.parametrize("edges", [[30, 60, 120], [30, 45, 120]])
 def test_pair_counts_and_their_jackknife_agree_with_plain_sums(edges, monkeypatch):
     monkeypatch.setattr("cobaya_clusters.tools.pair_counts._SLOP", 0)
+    monkeypatch.setattr("cobaya_clusters.tools.pair_counts._THIN", 1e-5)
     rng, count = np.random.default_rng(0), 7
     centres = unit_vectors(*rng.uniform(0, 8, (2, count))).T
     a, b, r = (
@@ -83,9 +85,9 @@ def test_pair_counts_and_their_jackknife_agree_with_plain_sums(edges, monkeypatc
         return np.ravel(sums / shares(r, r, k) + 1)
 
     found = PairCounter(np.array(edges[:-1]), np.array(edges[1:])).estimate([a, b], r, (r, r))
-    np.testing.assert_allclose(found.w.ravel(), w(-1), atol=2e-3)
+    np.testing.assert_allclose(found.w.ravel(), w(-1), atol=1e-4)
     without = np.transpose([w(k) for k in range(count)])
-    np.testing.assert_allclose(found.covariance, np.cov(without, ddof=0) * (count - 1), atol=1e-3)
+    np.testing.assert_allclose(found.covariance, np.cov(without, ddof=0) * (count - 1), atol=1e-4)
 
 
 def test_the_spectra_of_the_shells_give_the_probes_w():
@@ -206,3 +208,37 @@ def test_a_sky_in_a_mask_without_the_probe_replaces_an_earlier_mock(sky, tmp_pat
     assert mask.contains(vectors).all()
     found = healpy.vec2pix(32, *healpy.Rotator(coord="CG")(vectors), nest=True)
     assert np.mean(found % 2) == pytest.approx(0.8, abs=0.02)
+
+
+@pytest.mark.slow
+def test_100_skies_have_the_predicted_mean_and_errors(tmp_path):
+    info = yaml_load_file(str(EXAMPLES / "des_y3_like.yaml"))
+    options = info["likelihood"][COUNTS]
+    options |= {"counts": None, "covariance": "model"}
+    options["clustering"] |= {"data": None, "covariance": None, "integral_constraint": True}
+    options["lensing"] |= {"data": None, "covariance": None}
+    expected = expect(*prepare(info))
+    drawer, shells, rng = SurveyDrawer(expected), SkyDrawer(expected), np.random.default_rng(0)
+    files = {"catalog": tmp_path / "c.fits", "mask": tmp_path / "cap.fits"}
+    shells.mask.write(files["mask"])
+    skies = []
+    for seed in range(100):
+        z, richness = map(drawer.draw(rng).catalog.get, ("z", "richness"))
+        write_catalog(
+            files["catalog"], z, richness, force=True, **shells.positions(z, richness, rng)
+        )
+        skies.append(measure(info, **files, patches=0, seed=seed).values)
+    mean, errors = expected.means["clustering"], expected.errors
+    covariance = errors.marginal.marginal(errors.rows["clustering"]).covariance
+    np.savez(tmp_path / "skies.npz", skies=skies, mean=mean, covariance=covariance)
+
+    sigma, weights = np.sqrt(covariance.diagonal()), np.linalg.solve(covariance, mean)
+    assert np.abs((np.mean(skies, 0) - mean) / (np.std(skies, 0) / 10)).max() < 4.5
+    amplitudes = np.dot(skies, weights) / (mean @ weights)
+    assert amplitudes.mean() == pytest.approx(1, abs=0.025)
+    assert amplitudes.std() * np.sqrt(mean @ weights) == pytest.approx(1, abs=0.15)
+    # 100 skies give one point's error to 7% only, so pool the points of a pair or of an annulus.
+    layout = expected.analysis.probes["clustering"].layout
+    ratio = np.ma.masked_invalid(layout.on_grid(np.var(skies, 0, ddof=1) / sigma**2))
+    for pooled in ratio.mean(1), ratio.mean(2):
+        np.testing.assert_allclose(np.sqrt(pooled.compressed()), 1, atol=0.15)
