@@ -16,15 +16,16 @@ theory:
 likelihood:
   cobaya_clusters.SPTSZ:
 
-# The published prior is flat in As, along which the posterior is a thin, curved ridge. So the chain
-# moves in a rough ln[sigma8 (Omega_m / 0.3)^0.2], and the Jacobian here restores that prior exactly.
+# The published priors are flat in As and Asz, in which the posterior is a thin, curved ridge. So the
+# chain moves in a rough ln[sigma8 (Omega_m / 0.3)^0.2] and in ln Asz. These Jacobians restore them.
 prior:
   flat_As: "lambda As: np.log(2 * 0.8 * As / 9.9e-9) if 1e-10 < As < 1e-8 else -np.inf"
+  flat_Asz: "lambda ln_Asz: ln_Asz + np.log(np.log(10) / 9)"
 
 params:
   ln_amplitude:
     prior: {min: -0.7, max: 0.1}
-    ref: {dist: norm, loc: -0.28, scale: 0.005}
+    ref: {dist: norm, loc: -0.29, scale: 0.005}
     proposal: 0.01
     latex: \ln a
     drop: true
@@ -36,7 +37,7 @@ params:
     drop: true
   H0:
     prior: {min: 55, max: 90}
-    ref: {dist: norm, loc: 70, scale: 0.5}
+    ref: {dist: norm, loc: 67, scale: 0.5}
     proposal: 2
     latex: H_0
   ombh2:
@@ -54,10 +55,17 @@ params:
     ref: {dist: norm, loc: 0.45, scale: 0.02}
     proposal: 0.15
     latex: \sum m_\nu
+  ln_Asz:
+    prior: {min: 0, max: 2.302585}
+    ref: {dist: norm, loc: 1.6, scale: 0.005}
+    proposal: 0.03
+    latex: \ln A_\mathrm{SZ}
+    drop: true
+  Asz: {value: "lambda ln_Asz: np.exp(ln_Asz)"}
   As:
     value: >-
-      lambda ln_amplitude, omegam, H0, mnu: 2.95e-9 * (omegam / 0.3)**-1.85 * (H0 / 70)**-3.33
-      * np.exp(2 * ln_amplitude + 840 * mnu / (omegam * H0**2))
+      lambda ln_amplitude, omegam, H0, mnu: 2.9e-9 * (omegam / 0.3)**-1.93 * (H0 / 70)**-3.5
+      * np.exp(2 * ln_amplitude + 840 * mnu / (omegam * H0**2) + 0.66 * np.log(omegam * H0 / 21)**2)
     latex: A_\mathrm{s}
   omch2:
     value: "lambda omegam, H0, ombh2, mnu: omegam * (H0 / 100)**2 - ombh2 - mnu / 93.14"
