@@ -10,7 +10,6 @@ from cases import VALUES, cluster_model
 from scipy.interpolate import CubicSpline
 from scipy.special import eval_legendre, legendre_p_all, ndtr, spherical_jn
 
-from cobaya_clusters.cosmology.spectra import LN_K
 from cobaya_clusters.halos.correlation import LN_SEPARATIONS, WAVENUMBERS, correlation
 from cobaya_clusters.probes.clustering.galaxies import GalaxySample
 from cobaya_clusters.probes.clustering.model import Correlations
@@ -77,8 +76,7 @@ def test_sharp_bins_against_geodesics(omk):
     angles = [10, 14, 150, 200]
     model, sums, values = survey([0.6, 0.7], angles, omk=omk, rsd=False)
     cosmology = sums.halos.cosmology
-    power = np.exp(CubicSpline(LN_K, cosmology.ln_power[0])(np.log(WAVENUMBERS)))
-    xi = CubicSpline(LN_SEPARATIONS, correlation(power))
+    xi = CubicSpline(LN_SEPARATIONS, correlation(cosmology.power(WAVENUMBERS, 0))[0])
     z = np.linspace(0.6, 0.7, 301)[:-1] + 0.1 / 600
     weights = []
     for edges in (20, 45), (45, 200):
