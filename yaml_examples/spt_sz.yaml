@@ -7,7 +7,6 @@
 theory:
   cobaya_clusters.FastCAMB:  # write `camb:` here to call CAMB at every step
     path: global  # the CAMB that pip installed, even if there is a packages path
-    region: posterior
     extra_args: {num_massive_neutrinos: 1}
   cobaya_clusters.HaloMassFunction:
     mass_function: tinker08
