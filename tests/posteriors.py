@@ -129,3 +129,19 @@ def small_survey(params=(), **options):
             **dict(params),
         },
     }
+
+
+def shelf(dimensions=16):
+    """A scatter that enters by its square, so that a low, curved tail runs to its prior's edge."""
+    priors = [stats.uniform(0.05, 0.55), *[stats.uniform(-8, 16)] * (dimensions - 1)]
+
+    def log_scatter(scatter):
+        return -0.5 * ((scatter**2 - 0.07) / 0.028) ** 2
+
+    def log_pdf(x):
+        square, rest = x[:, 0] ** 2, x[:, 3:] + 0.1 * np.sin(x[:, 2:-1])
+        ridges = normal(x[:, 1], 30 * square, 0.1) + normal(x[:, 2], np.exp(8 * square), 0.2)
+        return log_scatter(x[:, 0]) + ridges + normal(rest).sum(axis=1)
+
+    grid = np.linspace(0.05, 0.6, 2001)
+    return Target.of(log_pdf, priors), grid, np.exp(log_scatter(grid))

@@ -50,7 +50,7 @@ class Posterior:
         self._order = [sampled.index(name) for name in self.names]
         #: Indexes values to put them in Cobaya's order.
         self.cobaya_order = np.argsort(self._order)
-        self.space = Space([model.prior.pdf[index] for index in self._order])
+        self.space = Space([model.prior.pdf[index] for index in self._order], self.slow)
         parts = [1, len(list(model.prior)), len(model.likelihood)]
         self._ends = np.cumsum([*parts, len(model.parameterization.derived_params())])
         self._sizes = [

@@ -12,8 +12,11 @@ from ..aliases import Array
 from .space import Space, unbounded
 from .weights import effective_size, moments, whitening
 
-# The noise of a flow is normal, a little widened, but for a share that is Student's t.
-_WIDENING, _HEAVY_SHARE, _DEGREES = 1.05, 0.12, 5
+# The noise of a flow is normal, a little widened, but for two shares that explore its tails. One is
+# Student's t. The other has one coordinate stretched, so that it stays on any ridge of the rest.
+_WIDENING = 1.03
+_HEAVY_SHARE, _DEGREES = 0.07, 5
+_STRETCHED_SHARE, _STRETCH = 0.25, 3.0
 _REACH = 8.0  # in standard deviations, beyond which the polynomials stay constant
 _SIGNIFICANT = 3.0  # standard errors, of a coefficient that is kept
 _MOST_CURVED = 26  # coordinates that enter quadratically
@@ -21,14 +24,21 @@ _MOST_TURNED = 12  # coordinates; with more, the edges of their ranges matter mo
 
 
 def _noise(dimensions: int, size: int, rng: np.random.Generator) -> Array:
-    heavy = np.sqrt(_DEGREES / rng.chisquare(_DEGREES, size))
-    scale = np.where(rng.random(size) < _HEAVY_SHARE, heavy, 1)
-    return rng.standard_normal((dimensions, size)) * (_WIDENING * scale)
+    noise, lot = _WIDENING * rng.standard_normal((dimensions, size)), rng.random(size)
+    noise *= np.where(lot < _HEAVY_SHARE, np.sqrt(_DEGREES / rng.chisquare(_DEGREES, size)), 1)
+    stretched = np.flatnonzero(lot > 1 - _STRETCHED_SHARE)
+    noise[rng.integers(dimensions, size=len(stretched)), stretched] *= _STRETCH
+    return noise
 
 
 def _log_noise(noise: Array) -> Array:
-    half, square = len(noise) / 2, np.einsum("ij,ij->j", noise, noise) / _WIDENING**2
-    normal = np.log(1 - _HEAVY_SHARE) - square / 2 - half * np.log(2 * np.pi)
+    squares = (noise / _WIDENING) ** 2
+    half, square = len(noise) / 2, squares.sum(axis=0)
+    gains = (1 - _STRETCH**-2) * squares / 2
+    most = gains.max(axis=0)
+    stretched = _STRETCHED_SHARE / _STRETCH * np.exp(gains - most).mean(axis=0)
+    plain = (1 - _HEAVY_SHARE - _STRETCHED_SHARE) * np.exp(-most)
+    normal = np.log(plain + stretched) + most - square / 2 - half * np.log(2 * np.pi)
     heavy = np.log(_HEAVY_SHARE) + gammaln(_DEGREES / 2 + half) - gammaln(_DEGREES / 2)
     heavy -= half * np.log(_DEGREES * np.pi) + (_DEGREES / 2 + half) * np.log1p(square / _DEGREES)
     return np.logaddexp(normal, heavy) - 2 * half * np.log(_WIDENING)

@@ -119,6 +119,8 @@ class Imitation:
         variables = self._variables(points)
         self._radius = 1.3 * np.linalg.norm(variables[1:, weights > 0.1], axis=0).max()
 
+        bulk = np.sort(points[weights > 0.3], axis=0)
+        self._familiar = bulk[[len(bulk) // 200, -1 - len(bulk) // 200]]
         self._walls = find_walls(variables, self._variables(blocked))
 
         residuals = _compressed(residuals, weights**2)
@@ -145,6 +147,10 @@ class Imitation:
 
     def _variables(self, points: Array) -> Array:
         return np.vstack([np.ones(len(points)), self._whiten @ (points - self._centre).T])
+
+    def is_unfamiliar(self, points: Array) -> Array:
+        """Whether a coordinate of each point lies beyond nearly all of those that were fitted."""
+        return ((points < self._familiar[0]) | (points > self._familiar[1])).any(axis=1)
 
     def _at(self, points: Array) -> Array:
         variables = self._variables(points)

@@ -8,10 +8,11 @@ import numpy as np
 from ..aliases import Array
 from .flow import AnyFlow, fit_flow
 from .space import Space
-from .weights import effective_size, moments, whitening
+from .weights import effective_size, moments, normalise, tempered, whitening
 
 _CHUNK = 2048  # points whose polynomial terms stay in the processor's cache
-_LEAST_SHARE = 0.01  # of a flow
+_LEAST_SHARE, _PATCH_SHARE = 0.01, 0.15  # of a flow
+_SHORT = 8  # times the typical ratio of a density to the mixture
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,20 @@ class Mixture:
     def refit(self, points: Array, weights: Array) -> "Mixture":
         """One step of expectation maximisation."""
         return self._fit(points, self._owned(points, weights), self.flows)
+
+    def patched(self, points: Array, log_ratio: Array) -> "Mixture":
+        """With one more flow where draws show it to fall far short of a density, if it does.
+
+        A fit by likelihood gives up a tail that holds a few percent, to describe the bulk better.
+        """
+        ratio = normalise(log_ratio)
+        short = ratio > _SHORT * np.exp(ratio @ np.log(ratio + 1e-300))
+        if ratio[short].sum() < 0.005:
+            return self
+        needed = 5 * len(self.space) + 20
+        rows = np.argsort(-ratio)[: max(short.sum(), 2 * needed)]
+        patch = fit_flow(self.space, points[rows], tempered(log_ratio[rows], needed))
+        return Mixture.of(self.space, [*self.flows, patch], [*self.shares, _PATCH_SHARE])
 
     def grown(self, points: Array, weights: Array, rng: np.random.Generator) -> "Mixture":
         """With one flow split in two, if that better describes points held out of the fit."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import logsumexp
 
 from ..aliases import Array
 from .derivatives import Density
@@ -21,6 +22,7 @@ MOST_FLOWS = 12
 # Of the points kept, those chosen without asking the imitation: from a perfect one to a poor one.
 _BLIND_SHARES = 0.02, 0.2
 _DOUBT = 0.9  # the power of the imitation's advice, which widens the tails
+_PATCHES = 3
 _MOST_DRAWS = 200  # for each point kept
 
 
@@ -48,10 +50,15 @@ class Draws(NamedTuple):
 class Proposal:
     mixture: Mixture
     imitation: Imitation | None = None
+    typical: float = -np.inf  #: the mean of imitation over mixture, as a log
 
     def _at(self, points: Array) -> tuple[Array, Array]:
         density = self.mixture(points)
-        return density, density if self.imitation is None else self.imitation(points)
+        if self.imitation is None:
+            return density, density
+        # Where it has seen few points the imitation must not turn draws away, or it never learns.
+        benefit = np.where(self.imitation.is_unfamiliar(points), density + self.typical, -np.inf)
+        return density, np.maximum(self.imitation(points), benefit)
 
     def draw(self, size: int, rng: np.random.Generator) -> Draws:
         """About `size` points inside the priors' ranges, in random order."""
@@ -100,7 +107,7 @@ def following(
         quality = perplexity(normalise(ratio)) / count
         failures = 0 if quality > 1.1 * highest or quality < 0.01 else failures + 1
         if quality > highest or quality < 0.01:
-            best, highest = mixture, quality
+            best, highest, typical = mixture, quality, logsumexp(ratio) - np.log(count)
         # For few points, a further step would cost more than the draws that it saves.
         if quality > np.clip(size / 1000, 0.15, 0.5) or failures > 2:
             break
@@ -108,4 +115,9 @@ def following(
         mixture = mixture.refit(points, weights)
         if failures and quality < 0.1 and len(mixture.flows) < 4:
             mixture = mixture.grown(points, weights, rng)
-    return Proposal(best, imitation)
+    for _ in range(min(_PATCHES, MOST_FLOWS // 2 - len(best.flows)) if highest > 0.05 else 0):
+        points = best.draw(max(count, min(20 * size, 20_000)), rng)
+        before, best = best, best.patched(points, imitation(points) - best(points))
+        if best is before:
+            break
+    return Proposal(best, imitation, float(typical))

@@ -19,15 +19,19 @@ class Space:
     Its *values* are the parameters. A *point* has the logarithms of those with a positive range,
     since the degeneracies of counts are nearly power laws. Its *scores* stretch each finite range
     of a point over the whole line, so that a flat density in the range is a unit normal one.
+    The first `cosmological` parameters are those of the Boltzmann code.
     """
 
-    def __init__(self, priors: Sequence[Any]) -> None:
+    def __init__(self, priors: Sequence[Any], cosmological: int = 0) -> None:
         self.priors = priors
         self.limits = np.reshape([prior.support() for prior in priors], (-1, 2)).astype(float)
         low, high = self.limits.T
         # A range that reaches nearly to zero is better left alone, unless its prior is in the log.
         in_log = np.array([p.dist.name in ("loguniform", "reciprocal") for p in priors], dtype=bool)
-        self.logarithmic = in_log | ((low > 0) & (high > 1.5 * low) & (high < 15 * low))
+        # So is a scatter's, which enters by its square: its log would have a long, low tail.
+        may_be_scatter = (np.arange(len(low)) >= cosmological) & (high <= 1.5)
+        widest = np.where(may_be_scatter, 3, 15) * low
+        self.logarithmic = in_log | ((low > 0) & (high > 1.5 * low) & (high < widest))
         self.low, self.high = self.points(self.limits.T)
         self.boxed = np.isfinite(self.high - self.low)
 

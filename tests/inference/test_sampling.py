@@ -57,6 +57,13 @@ def test_evidence_and_moments_are_those_known(name, arguments):
     assert_right(samples, case)
 
 
+def test_a_low_curved_tail_is_sampled():
+    target, grid, density = posteriors.shelf()
+    samples = sample(target, 2000, np.random.default_rng(0), searches=0)
+    share = np.average(samples.values[:, 0] < 0.15, weights=samples.weights)
+    assert share == pytest.approx(density[grid < 0.15].sum() / density.sum(), abs=0.025)
+
+
 def test_the_evidence_is_unbiased_and_its_error_no_understatement():
     case, rng = posteriors.corner(3), np.random.default_rng(1)
     runs = [sample(case.target, 300, rng, searches=0) for _ in range(30)]
@@ -137,13 +144,13 @@ def round_of(points, log_weights):
 def test_each_test_of_the_weights_can_fail():
     rng = np.random.default_rng(8)
 
-    def problems(shift=0.0, log_weights=lambda: 0.1 * rng.normal(size=3000)):
-        rounds = [round_of(rng.normal(mean, 1, 3000), log_weights()) for mean in (0, shift)]
-        return " ".join(Pool(rounds).problems(5))
+    def problems(shift=0.0, log_weights=lambda: 0.1 * rng.normal(size=100_000)):
+        rounds = [round_of(rng.normal(mean, 1, 100_000), log_weights()) for mean in (0, shift)]
+        return " ".join(Pool(rounds).problems(100))
 
     assert problems() == ""
     assert "repeats disagree" in problems(shift=0.2)
-    assert "heavy tail" in problems(log_weights=lambda: 0.95 * rng.exponential(size=3000))
+    assert "heavy tail" in problems(log_weights=lambda: 0.8 * rng.exponential(size=100_000))
 
 
 @pytest.mark.parametrize("shape", [0.2, 0.8])
