@@ -116,6 +116,21 @@ def test_a_mock_of_correlated_probes_reads_back_as_the_same_likelihood(planck_ha
         assert read.logp(read.data, planck_halos, VALUES) == pytest.approx(want.logpdf(data))
 
 
+def test_a_new_mock_keeps_the_covariance_that_its_input_reads(planck_halos, tmp_path):
+    model = stored_model(planck_halos, mean_masses=MASSES | {"errors": 0.04})
+    matrix = mock(model, output=tmp_path / "m", joint_covariance=True).files[-1]
+    again = stored_model(planck_halos, mean_masses=MASSES, covariance=str(matrix))
+    mock(again, seed=2, output=tmp_path / "m", force=True)
+    assert matrix.is_file()
+
+
+def test_the_mean_of_a_function_of_redshift(planck_halos):
+    sums = analysis(z_edges=[0.3, 0.302]).predict(planck_halos, VALUES).sums
+    assert sums.mean(sums.z[:, None]) == pytest.approx(0.301, abs=1e-5)
+    with pytest.raises(InputError, match="takes the shape"):
+        sums.mean(sums.z)
+
+
 def test_a_forecast_uses_the_cross_terms(planck_halos):
     free = {"sigma_15": {"prior": {"min": 0, "max": 2000}}}
     model = stored_model(planck_halos, free, probes=LINKED)

@@ -45,7 +45,14 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand and print its `Report`; a user's mistake is one message and status 2."""
-    arguments = _parse(sys.argv[1:] if argv is None else argv)
+    try:
+        return _run(_parse(sys.argv[1:] if argv is None else argv))
+    except KeyboardInterrupt:
+        print("Interrupted. `fit` and `validate` resume if you repeat them.", file=sys.stderr)
+        return 130
+
+
+def _run(arguments: argparse.Namespace) -> int:
     from cobaya import mpi
     from cobaya.log import LoggedError
     from cobaya.yaml import InputSyntaxError
@@ -60,7 +67,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with redirect_stdout(sys.stderr):
             report = arguments.run(arguments)
     except (InputError, UnphysicalError, LoggedError, InputSyntaxError, OSError) as error:
-        print(f"cobaya-clusters {arguments.command}: {error}", file=sys.stderr)
+        # Cobaya words a mistake in our options as its own failure to get their defaults.
+        cause = error.__context__ if "Failed to get defaults" in str(error) else None
+        message = cause if isinstance(cause, InputError) else error
+        print(f"cobaya-clusters {arguments.command}: {message}", file=sys.stderr)
         return 2
     except Exception:  # Cobaya's own hook would log it as an error, which is filtered out above
         traceback.print_exc()

@@ -102,6 +102,12 @@ def run(arguments: argparse.Namespace) -> Report:
     ]
     if drawn.data.catalog is not None and drawn.data.catalog.columns:
         lines[-1] = f"    catalog: {prefix}_catalog.csv"
+    if "sacc.fits" in written:
+        lines.insert(
+            2,
+            f"One file holds it all: `sacc: {prefix}_sacc.fits`, `covariance: sacc`, and "
+            "`data: sacc` for each probe.",
+        )
     if joint := "covariance.npy" in written:
         lines.append(f"    covariance: {prefix}_covariance.npy")
     for name in drawn.observables:

@@ -42,6 +42,8 @@ def run(arguments: argparse.Namespace) -> Report:
     names = ["counts", "errors", "bias", "mean_mass"]
     names += ["blended_fraction"] * bool(result.blended_fraction.any())
     columns = {name: getattr(result, name) for name in names}
+    if (measured := result.expectation.analysis.data) is not None:
+        columns["observed"] = measured.counts.reshape(-1, *result.counts.shape).sum(0)
     text = binned_table(result.z_edges, result.richness_edges, columns)
     text += f"\n\n{result.counts.sum():.6g} clusters in all. Masses are in Msun."
     text += f"\n{extrapolation_note(share := result.extrapolated_share)}"

@@ -27,12 +27,13 @@ def with_example_paths(value: Any) -> Any:
     return value
 
 
-def _named_files(value: Any) -> Iterator[str]:
+def named_files(value: Any) -> Iterator[str]:
+    """Every existing file that these options name, however deeply."""
     if isinstance(value, Mapping):
         value = [each for _, each in sorted(value.items(), key=lambda item: str(item[0]))]
     if isinstance(value, list | tuple):
         for each in value:
-            yield from () if isinstance(each, float) else _named_files(each)
+            yield from () if isinstance(each, float) else named_files(each)
     elif isinstance(value, str | os.PathLike) and os.path.isfile(os.path.expanduser(value)):
         yield os.path.expanduser(value)
 
@@ -45,7 +46,7 @@ def digest_of_files(options: Any, settings: Any = None) -> str:
         default=lambda x: np.asarray(x, object).tolist() if np.ndim(x) else str(x),
     )
     digest = hashlib.sha256(text.encode())
-    for path in _named_files(with_example_paths(options)):
+    for path in named_files(with_example_paths(options)):
         with open(path, "rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:12]

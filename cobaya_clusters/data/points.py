@@ -42,6 +42,13 @@ class Points:
             return f"data row {index + 1}"
         return f"data point {self.in_sacc[index]}"
 
+    def take(self, rows: Array) -> "Points":
+        """These rows alone, as if they were the whole file."""
+        coordinates, extras = (
+            {k: x[rows] for k, x in of.items()} for of in (self.coordinates, self.extras)
+        )
+        return Points(self.place, coordinates, self.values[rows], extras)
+
     def _bounds(self, name: str) -> Array:
         return np.column_stack([self.coordinates[f"{name}_{end}"] for end in _ENDS])
 

@@ -130,7 +130,11 @@ class Posterior:
 
         def tethered(scores: Array) -> float:  # a fit is worthless far from its runs
             stretch = np.maximum(abs(self._point(scores) - centre) / (reach + 1e-300) - 1, 0)
-            return self._log_density(scores) - 10 * stretch @ stretch
+            try:
+                return self._log_density(scores) - 10 * stretch @ stretch
+            except (ValueError, FloatingPointError):
+                # A rough fit can give products that no cosmology has. A real fault recurs on CAMB.
+                return -np.inf
 
         def density(rows: Array) -> Array:
             return np.array([tethered(scores) for scores in rows])

@@ -6,6 +6,7 @@ X[i, a] = sum over z, M of volume(z) window[i](z) dn/dlnM(z, M) selection[a](z, 
 import numpy as np
 
 from ..aliases import Array
+from ..errors import InputError
 from ..halos.abundance import Halos
 from ..halos.peaks import Peaks
 from ..selection.cells import RichnessCells
@@ -71,7 +72,17 @@ class BinSums:
         return self.total_of_node_sums(np.vecdot(f, self.mass_weights()), kernel)
 
     def mean(self, f: Array) -> Array:
-        """The mean of f(z, mass) or f(mass) over each bin's clusters."""
+        """The mean of `f` over each bin's clusters, (z bins, richness bins).
+
+        `f` is given at `z` and `ln_mass`, in the shape (z, mass), (z, 1) or (mass,).
+        """
+        if f.shape[-1] != len(self.ln_mass):
+            if f.shape != (len(self.z), 1):
+                raise InputError(
+                    f"`sums.mean` takes the shape (z, mass), (z, 1) or (mass,), not {f.shape}. "
+                    "Write a function of redshift with `sums.z[:, None]`."
+                )
+            f = np.broadcast_to(f, (len(self.z), len(self.ln_mass)))
         return self.total(f.reshape(1, 1, -1, f.shape[-1]))[0] / self.counts
 
     def mean_mass(self) -> Array:

@@ -38,7 +38,7 @@ SHIFTS = {
     **dict.fromkeys(("ln_sigma8", "ln_S8"), 0.1),
     **{"logA": 0.2, "As": 4e-10, "omegam": 0.03, "omch2": 0.014, "w": 0.2, "w0": 0.2},
 }
-_SPARSE = 30  # expected clusters; a shift could take fewer below zero, so they are scaled
+_SPARSE, _FAIR = 30, 0.2  # with fewer clusters, or a poorer reference, counts are scaled
 #: The points in use of each likelihood's probes, by "likelihood/probe".
 Values = Mapping[str, Array]
 
@@ -69,11 +69,10 @@ def _shifted(reference: Expectation, hidden: Expectation) -> dict[str, Array]:
     points = analysis.points(analysis.data)
     before, after = (analysis.counts.cell_mean(each.sums) for each in (reference, hidden))
     counts = points.pop("counts")
-    counts = np.where(before < _SPARSE, counts * after / before, counts + after - before).ravel()
-    if counts.min() < 0:
-        raise InputError(
-            "The shift would make some counts negative. Move `ref` nearer to a fair fit."
-        )
+    # The model's change suits only data that lie near it, and could take others below zero.
+    off = np.abs(counts.mean(0) - before) > _FAIR * before + 4 * np.sqrt(before)
+    scaled = (before < _SPARSE) | off.any() | (counts + after < before).any(0)
+    counts = np.where(scaled, counts * after / before, counts + after - before).ravel()
     others = {name: x + hidden.means[name] - reference.means[name] for name, x in points.items()}
     return {"counts": counts, **others}
 
@@ -177,13 +176,18 @@ def blind(
     `undo`, `source` is such a file, and the true data are written.
     """
     info, prefix, key_file = load_input(source), os.fspath(output), Path(key).expanduser()
+    seal = Path(source).with_suffix(".seal") if isinstance(source, str | os.PathLike) else None
+    if seal is not None and seal.exists() and not undo:
+        raise InputError(
+            f"{source} is already blind: it has {seal}. `undo` (--undo) reverses that."
+        )
     new_key = not (undo or key_file.exists())
     secret = secrets.token_hex().encode() if new_key else existing_file(key, "key").read_bytes()
     if not (secret := secret.strip()):
         raise InputError(f"The key file {key} is empty. Write any secret text in it, or remove it.")
     model, point = prepare(info | {"debug": logging.WARNING})  # debugging would print the point
     analyses = {name: each.analysis for name, each in cluster_likelihoods(model).items()}
-    true = {}
+    true: dict[str, Array] = {}
     for name, analysis in analyses.items():
         if analysis.data is None or not model.likelihood[name].has_data:
             raise InputError(f"{name} lacks data, so there is nothing to blind.")
@@ -196,9 +200,9 @@ def blind(
         f"{prefix}.yaml": lambda path: path.write_text(yaml_dump(info))
     }
     if undo:
-        if not isinstance(source, str | os.PathLike):
+        if seal is None:
             raise InputError("To undo a blinding, give the name of the input that `blind` wrote.")
-        values = _unseal(Path(source).with_suffix(".seal"), secret)
+        values = _unseal(seal, secret)
         if {k: x.shape for k, x in values.items()} != {k: x.shape for k, x in true.items()}:
             raise InputError(f"The bins or cuts of {source} have changed. Restore them to undo.")
     else:

@@ -34,10 +34,10 @@ _MODEL_BLOCKS = ("params", "likelihood", "prior", "theory", "packages_path", "au
 def load_input(source: Source) -> dict[str, Any]:
     """A private copy of the input."""
     if isinstance(source, Model):
-        info = without_records(source.info())
-        for options in info["likelihood"].values():
+        used = without_records(source.info())
+        for options in used["likelihood"].values():
             options.pop("version", None)  # which would tie it to the data files as they were
-        return info
+        return used
     if isinstance(source, Mapping):
         return deepcopy_where_possible(source)
     if not Path(source).is_file():

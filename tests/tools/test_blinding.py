@@ -96,6 +96,20 @@ def test_a_data_set_is_blinded_too(packages_path):
     assert (blinded != true).all()
 
 
+def test_counts_far_from_the_reference_are_scaled_and_not_blinded_twice():
+    info = survey(mean_masses=None, lensing=None)
+    expected = predict(info).counts
+
+    def factors(share):
+        info["likelihood"][COUNTS]["counts"] = (share * expected).tolist()
+        file = blind(info, "key", "b", force=True).files[0]
+        return cluster_likelihood(prepare(file)[0]).data.counts[:2] / (share * expected[:2])
+
+    np.testing.assert_allclose(factors(0.5), factors(1), rtol=1e-9)
+    with pytest.raises(InputError, match="already blind"):
+        blind("b.yaml", "key", "c")
+
+
 def test_single_clusters_cannot_be_blinded():
     info = survey(mean_masses=None, lensing=None)
     mock(info, output="m")

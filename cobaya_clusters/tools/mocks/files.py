@@ -96,19 +96,21 @@ def writers(expected: Expectation, *, whole: bool, sacc: bool) -> Mapping[str, W
         np.save(path, _own_covariance(own, layout))
 
     def sacc_file(path: Path, data: Data) -> None:
-        points = {}
+        points, kept = {}, []
         for probe in analysis.binned.values():
             found, scales = _points(analysis, probe, data), probe.layout.scales
             if scales is not None and scales.centres is not None:
                 centres = np.resize(scales.centres, len(found.values))
                 found = replace(found, extras={**found.extras, "centre": centres})
-            points[probe.find_sacc_type([])] = found
+            kept.append(np.isfinite(found.values))  # other codes would take NaN for data
+            points[probe.find_sacc_type([])] = found.take(kept[-1])
+        rows = np.flatnonzero(np.concatenate(kept))
         survey = analysis.survey
         save_sacc(
             path,
             Footprint(survey.area_deg2, survey.coverage, survey.mask_cl),
             points,
-            joint_covariance(expected),
+            joint_covariance(expected)[np.ix_(rows, rows)],
         )
 
     files: dict[str, Writer] = {"counts.csv": partial(table, analysis.counts, None)}

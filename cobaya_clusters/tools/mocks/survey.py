@@ -22,7 +22,7 @@ from ...components.evaluation import cluster_likelihoods
 from ...data.catalog import Catalog
 from ...data.mask import read_mask
 from ...data.output import FilePath, free_paths, new_files
-from ...data.paths import with_example_paths
+from ...data.paths import named_files, with_example_paths
 from ...data.pixels import Mask
 from ...data.tables import write_table
 from ...errors import InputError
@@ -246,7 +246,9 @@ def mock(
         binned["cap.fits"] = lambda path, _: shells.mask.write(path)
     endings = ["catalog.csv"] * bool(binned and not noiseless) + list(binned)
     files = free_paths([f"{prefix}_{ending}" for ending in endings], force)
-    stale = [] if prefix is None else free_paths(_earlier_files(prefix), force)
+    # A matrix that the input reads is still in use.
+    read = {Path(file).absolute() for file in named_files(blocks) if file.endswith(".npy")}
+    stale = [] if prefix is None else free_paths(sorted({*_earlier_files(prefix)} - read), force)
 
     surveys = cluster_likelihoods(model)
     index = [each.analysis for each in surveys.values()].index(analysis)

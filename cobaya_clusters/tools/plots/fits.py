@@ -171,8 +171,8 @@ def _panels(fit: Fit) -> Figure:
     figure.supxlabel(fit.x_label, fontsize=9)
     entries = {n: h for x in tops for h, n in zip(*x.get_legend_handles_labels(), strict=True)}
     per_row = 3 if max(map(len, entries)) > 35 or count == 1 else 4
-    place = {"loc": "outside upper center", "ncols": per_row, "frameon": False, "fontsize": 8}
-    figure.legend(entries.values(), entries, **place)
+    style: dict[str, Any] = {"ncols": per_row, "frameon": False, "fontsize": 8}
+    figure.legend(entries.values(), entries, loc="outside upper center", **style)
     return figure
 
 
