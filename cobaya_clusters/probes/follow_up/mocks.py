@@ -77,9 +77,9 @@ def draw_follow_up(
             ln_true = relation.mean(*point) + checked_scatter(relation, *point) * scatter[chosen]
             true = np.exp(ln_true) * is_halo[chosen]
             own |= measurement.draw(values, sums.halos, z[chosen], own, true, rng)
-        for name, column in own.items():
-            whole = np.array(drawn.get(name, rows.get(name, np.full(size, np.nan))), float)
-            whole[chosen], drawn[name] = column, whole
+        for key, column in own.items():
+            whole = np.array(drawn.get(key, rows.get(str(key), np.full(size, np.nan))), float)
+            whole[chosen], drawn[key] = column, whole
     return drawn
 
 
