@@ -201,6 +201,11 @@ def sample(
         report(
             f"Round {number}: {last.effective_size:.0f} effective samples from "
             f"{len(last.points)} evaluations; {pool.effective_size:.0f} of {wanted:.0f} in all."
+            + (
+                f" Going on, since {problems[0]}."
+                if problems and pool.effective_size >= wanted
+                else ""
+            )
         )
         if valid and not searched and pool.effective_size >= min(wanted, 200 * 2**restarts):
             searched = not (found := run.extend(pool, searches))
@@ -218,17 +223,10 @@ def sample(
         if len(pool.rounds) == 1 and pool.effective_size >= wanted:
             missing = wanted / 3
         most = run.spent * (1.5 if last.efficiency > 0.4 else 0.35)
-        size = int(
-            min(
-                1.1 * missing / last.efficiency + 30, max(most, min(run.learner.least_size, wanted))
-            )
-        )
-        if (
-            not valid
-            or last.efficiency < _GOOD
-            or run.possible_share < 0.5
-            or pool.effective_size >= wanted
-        ):
+        most = max(most, min(run.learner.least_size, wanted))
+        size = int(min(1.1 * missing / last.efficiency + 30, most))
+        is_good = valid and last.efficiency > _GOOD and run.possible_share > 0.5
+        if not is_good or pool.effective_size >= wanted:
             run.learner.learn(size)
     return run.samples(pool, problems)
 

@@ -219,3 +219,12 @@ def test_the_tension_of_two_gaussians_is_that_of_their_difference(distance):
 def test_the_main_example_has_the_evidence_that_nautilus_finds():
     result = fit(EXAMPLES / "maxbcg_mock.yaml", False, seed=1)
     assert result.ln_evidence == pytest.approx(-41.60, abs=0.1)
+
+
+def test_a_slow_first_call_does_not_set_the_speed_of_the_clusters():
+    info = small_survey(counts=[[30, 15, 5, 2]])
+    model = cobaya.get_model(info | {"debug": 40})
+    model.loglike([3.3, 0.8])
+    clusters = model.likelihood[COUNTS]
+    clusters.set_measured_speed(1e-6)
+    assert clusters.get_speed() > 1e-6
