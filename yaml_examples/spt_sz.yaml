@@ -75,8 +75,6 @@ params:
     derived: "lambda sigma8, omegam: sigma8 * (omegam / 0.3)**0.2"
     latex: \sigma_8(\Omega_\mathrm{m}/0.3)^{0.2}
 
-sampler:
-  mcmc:
-    Rminus1_stop: 0.02
+sampler: !defaults [blocks/spt_sz_proposal]
 
 output: chains/spt_sz
