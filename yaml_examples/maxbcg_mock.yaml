@@ -71,6 +71,7 @@ prior:
 sampler:
   mcmc:
     Rminus1_stop: 0.02
+    oversample_power: 0  # the slowest direction moves sigma8, so further fast steps do not help
     # The first proposal, from `cobaya-clusters fisher maxbcg_mock.yaml -o proposal`.
     learn_proposal_Rminus1_max_early: 2
     covmat_params: [ln_sigma8, ommh2, H0, ln_alpha, hod_lnM1, signal_B0, signal_B1, signal_beta]

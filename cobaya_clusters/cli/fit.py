@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import asdict
 
-from ..components.fast_sampler import SamplingError
+from ..components.fast_sampler import MISFIT, SamplingError
 from ..tools.fit import fit
 from ..tools.report.constraints import constraints
 from .report import constraints_table
@@ -42,5 +42,10 @@ def run(arguments: argparse.Namespace) -> Report:
         if result.prefix
         else "Nothing was written: give -o PREFIX for that.",
     ]
+    if "chi2" in summary:
+        lines.insert(
+            2, "chi2 = {chi2:.1f} for {data_points} binned cluster data.".format(**summary)
+        )
+        lines += ["WARNING: " + MISFIT.format(**summary)] * summary["misfit"]
     parameters = {name: asdict(each) for name, each in found.items()}
     return Report("\n".join(lines), {**summary, "parameters": parameters, "output": result.prefix})

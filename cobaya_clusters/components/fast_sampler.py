@@ -22,11 +22,16 @@ from ..inference.journal import Journal
 from ..inference.sampling import MAX_PARAMETERS, Samples, best_fit, sample
 from ..inference.weights import moments
 from ..options import number
+from .evaluation import evaluate
 from .messages import logged
 from .posterior import TASKS, Posterior
 from .workers import Workers
 
 JOURNAL = ".evaluations"
+MISFIT = (
+    "The model does not fit the clusters: chi2 is {chi2:.0f} for {data_points} points at best, so "
+    "these constraints mean nothing. Check the area, the units and the priors' ranges."
+)
 _LIMITS = {
     "effective_samples": (100, 1e6),
     "max_evaluations": (100, 1e9),
@@ -193,7 +198,10 @@ class FastSampler(Sampler):
 
             target = self._posterior.target(partial(evaluator, bar=bar))
             rng = np.random.default_rng(evaluator.seed)
-            limits = {"max_evaluations": self.max_evaluations, "searches": self.searches}
+            limits: dict[str, Any] = {
+                "max_evaluations": self.max_evaluations,
+                "searches": self.searches,
+            }
             try:
                 samples = sample(target, self.effective_samples, rng, report=report, **limits)
             except UnphysicalError as error:
@@ -236,7 +244,21 @@ class FastSampler(Sampler):
                 "best_fit": dict(sampled) | named["derived"],
                 "best_ln_posterior": found.logpost,
             }
+            summary |= self._goodness(best[posterior.cobaya_order])
         return summary
+
+    def _goodness(self, best: Array) -> dict[str, Any]:
+        """The chi2 of the clusters' binned data at the best fit, and a warning if it is absurd."""
+        chi2, points, data = 0.0, 0, self._posterior.data
+        for name, expected in (evaluate(self.model, best).expectations if data else {}).items():
+            measured = expected.analysis.points(data[name])
+            chi2 += expected.moments(data[name].errors).chi2(measured)["total"]
+            points += sum(each.size for each in measured.values())
+        # Sparse bins can give a right model a chi2 far out in the Gaussian tail.
+        is_misfit = chi2 > 3 * points + 30
+        if is_misfit:
+            self.log.warning(MISFIT.format(chi2=chi2, data_points=points))
+        return {"chi2": chi2, "data_points": points, "misfit": bool(is_misfit)} if data else {}
 
     def _write(
         self, samples: Samples, collection: SampleCollection, summary: dict[str, Any]

@@ -7,6 +7,7 @@ so it follows a curved degeneracy.
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln
+from scipy.stats import norm
 
 from ..aliases import Array
 from .space import Space, unbounded
@@ -138,8 +139,8 @@ class Flow:
     def _whitened(self, points: Array) -> Array:
         return self._whiten @ (points[:, self._order] - self._centre).T
 
-    def __call__(self, points: Array) -> Array:
-        """The log of the density."""
+    def __call__(self, points: Array, tails: bool = True) -> Array:
+        """The log of the density; without the exploring `tails`, of the fit itself."""
         targets = self._whitened(points)
         variables = targets.clip(-_REACH, _REACH)
         total = np.full(len(points), np.log(self._whiten.diagonal())[~self._scored].sum())
@@ -148,7 +149,8 @@ class Flow:
             total += log_slope
         log_widths = self._log_widths[:, :1] + self._log_widths[:, 1:] @ variables
         noise = (targets - self._means @ self._terms.of(variables)) * np.exp(-log_widths)
-        return total + _log_noise(noise) - log_widths.sum(axis=0)
+        total += _log_noise(noise) if tails else norm.logpdf(noise).sum(axis=0)
+        return total - log_widths.sum(axis=0)
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         noise = _noise(len(self._order), size, rng)
@@ -176,8 +178,8 @@ class Turned:
         self._log_jacobian = np.linalg.slogdet(turn)[1]
         self._flow = Flow(unbounded(len(turn)), points @ turn, weights, np.arange(len(turn)))
 
-    def __call__(self, points: Array) -> Array:
-        return self._flow(points @ self._turn) + self._log_jacobian
+    def __call__(self, points: Array, tails: bool = True) -> Array:
+        return self._flow(points @ self._turn, tails) + self._log_jacobian
 
     def draw(self, size: int, rng: np.random.Generator) -> Array:
         return self._flow.draw(size, rng) @ self._back

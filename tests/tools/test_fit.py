@@ -178,7 +178,8 @@ def test_a_cluster_posterior_agrees_with_a_grid_and_its_report_exposes_a_misfit(
     assert check.p_value == pytest.approx(stats.chi2.sf(check.observed, 4).mean(), abs=0.03)
     assert (tmp_path / "table.tex").read_text().count("$ & $") == 4
     info["likelihood"][COUNTS]["counts"] = (counts * [1, 1.6, 0.6, 1]).round().tolist()
-    fit(info, tmp_path / "bad")
+    assert result.summary["chi2"] == pytest.approx(good.chi2["counts"])
+    assert fit(info, tmp_path / "bad").summary["misfit"] and not result.summary["misfit"]
     assert main(["report", str(tmp_path / "bad"), "--against", str(tmp_path / "good")]) == 0
     text = capsys.readouterr().out
     assert "FAIL\n" in text and "richness_A and richness_B" in text

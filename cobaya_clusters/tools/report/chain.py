@@ -93,7 +93,7 @@ def _other(against: Any, info: Mapping[str, Any], burn_in: float, progress: bool
                     f"This chain already uses Planck's CMB, through {name}. A tension needs "
                     "independent data: fit the input without it."
                 )
-        return planck_samples(progress)
+        return planck_samples()
     return fitted_samples(against, progress) if is_input(against) else load_chain(against, burn_in)
 
 

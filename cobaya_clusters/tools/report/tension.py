@@ -41,14 +41,14 @@ PLANCK: Mapping[str, Any] = {
 }
 
 
-def fitted_samples(source: Any, progress: bool) -> Any:
+def fitted_samples(source: Any, progress: bool = False) -> Any:
     """The getdist samples of an input, the same each time, with nothing written."""
     return fit(source, False, effective_samples=4000, seed=0, progress=progress).samples
 
 
-def planck_samples(progress: bool = False) -> Any:
+def planck_samples() -> Any:
     """The posterior of `PLANCK`, which has one peak."""
-    samples = fitted_samples({**PLANCK, "sampler": {SAMPLER: {"searches": 0}}}, progress)
+    samples = fitted_samples({**PLANCK, "sampler": {SAMPLER: {"searches": 0}}})
     samples.label = "Planck 2018"
     return samples
 
@@ -90,7 +90,10 @@ def _shift(differences: Array, size: float, rng: np.random.Generator) -> Shift:
     density = Mixture.of(space, [fit_flow(space, differences, weights)], [1])
     for _ in range(3):
         density = density.grown(differences, weights, rng)
-    p_value = float(np.mean(density(differences) < density(np.zeros((1, dimensions)))))
+    points = np.vstack([np.zeros(dimensions), differences])
+    parts = [flow(points, tails=False) for flow in density.flows]
+    heights = np.logaddexp.reduce(np.log(density.shares)[:, None] + parts)
+    p_value = float(np.mean(heights[1:] < heights[0]))
     if extrapolated := p_value * size < _FEWEST:
         mean, covariance = moments(differences, weights)
         gaussian = stats.chi2.sf(mean @ np.linalg.solve(covariance, mean), dimensions)
