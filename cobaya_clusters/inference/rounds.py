@@ -48,7 +48,24 @@ class Pool:
         self.points = np.concatenate([each.points for each in rounds])
         self.weights = normalise(log_weights)
         self.ln_evidence = float(logsumexp(log_weights))
-        self.effective_size = effective_size(self.weights)
+        self.effective_size = min(effective_size(self.weights), 1 / self._variance())
+
+    def _variance(self) -> float:
+        """Of ln Z, from each round's own error.
+
+        A round that missed the posterior has weights too small to lower Kish's size, yet it would
+        lower the evidence by its whole share. One far below the later rounds has that as its error.
+        """
+        evidences = np.array([logsumexp(each.log_weights) for each in self.rounds])
+        variances = np.array([1 / each.effective_size for each in self.rounds])
+        for index in range(len(evidences) - 1):
+            later = self._sizes[index + 1 :] / self._sizes[index + 1 :].sum()
+            shortfall = -np.expm1(
+                min(evidences[index] - logsumexp(evidences[index + 1 :], b=later), 0)
+            )
+            if shortfall**2 > 4 * (variances[index] + later**2 @ variances[index + 1 :]):
+                variances[index] = shortfall**2
+        return float((self._sizes / self._sizes.sum()) ** 2 @ variances)
 
     @classmethod
     def best(cls, rounds: Sequence[Round]) -> "Pool":

@@ -153,6 +153,15 @@ def test_each_test_of_the_weights_can_fail():
     assert "heavy tail" in problems(log_weights=lambda: 0.8 * rng.exponential(size=100_000))
 
 
+def test_a_round_that_missed_the_posterior_does_not_lower_the_evidence():
+    rng = np.random.default_rng(10)
+    rounds = [
+        round_of(rng.normal(size=size), height + 0.3 * rng.normal(size=size))
+        for size, height in [(200, 0), (200, -20), (1000, 0), (1000, 0)]
+    ]
+    assert Pool.best(rounds).ln_evidence == pytest.approx(0.3**2 / 2, abs=0.02)
+
+
 @pytest.mark.parametrize("shape", [0.2, 0.8])
 def test_the_tail_index_is_that_of_a_pareto_distribution(shape):
     weights = stats.genpareto(shape).rvs(50_000, random_state=9)

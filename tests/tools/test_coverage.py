@@ -56,8 +56,8 @@ def test_truths_follow_the_priors_times_the_other_likelihoods():
     info["likelihood"]["other"] = "lambda richness_A: -0.5 * ((richness_A - 3.2) / 0.02)**2"
     info["prior"] = {"slope": "lambda richness_B: -0.5 * ((richness_B - 0.7) / 0.06)**2"}
     both, rng = Experiments.prepared(info, None, False), np.random.default_rng(2)
-    prior = mock_fits.sample_prior(Workers(both, None, 1), None, 600, rng)
-    A, B = prior.values[resample(prior.weights, 200, rng)].T
+    prior = mock_fits.sample_prior(Workers(both, None, 1), None, 1500, rng)
+    A, B = prior.values[resample(prior.weights, 500, rng)].T
     assert stats.kstest(A, stats.norm(3.2, 0.02).cdf).pvalue > 0.005
     assert stats.kstest(B, stats.norm(0.736, 0.048).cdf).pvalue > 0.005
 
