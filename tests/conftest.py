@@ -2,9 +2,11 @@ import logging
 import os
 from pathlib import Path
 
+import camb
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+ACCURACY_TARGET = camb.config.AccuracyTarget
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +40,12 @@ def no_stale_log_handlers():
     for handler in logging.root.handlers[:]:
         if type(handler) is logging.StreamHandler:
             logging.root.removeHandler(handler)
+
+
+@pytest.fixture(autouse=True)
+def camb_at_its_own_accuracy(monkeypatch):
+    """pyccl lowers CAMB's accuracy for the whole process, and so for the tests that follow."""
+    monkeypatch.setattr(camb.config, "AccuracyTarget", ACCURACY_TARGET)
 
 
 @pytest.fixture(scope="session")

@@ -204,7 +204,7 @@ def test_planck_prior_sees_neutrinos_under_other_names(code, extra_args, message
         cobaya.get_model({"theory": theory, "likelihood": {PLANCK: None}, "params": params})
 
 
-def test_training_inside_post_changes_no_sample(tmp_path):
+def test_a_new_request_inside_post_changes_no_sample(tmp_path):
     info = background_input(tmp_path / "cache", region="posterior")
     del info["params"]["rdrag"]
     output = str(tmp_path / "chain")
@@ -218,7 +218,7 @@ def test_training_inside_post_changes_no_sample(tmp_path):
     post = {"suffix": "h", "add": {"likelihood": {"hubble": added}}}
     samples = cobaya.run({"output": output, "post": post, "debug": 30})[1].samples()[0]
     assert samples["chi2__hubble"].to_numpy() == pytest.approx((samples["H0"] - 70) ** 2)
-    assert len(list(tmp_path.glob("cache/*/*/fit_*"))) == 2
+    assert len(list(tmp_path.glob("cache/*/*/fit_*"))) == 1  # `post` has no posterior to train on
 
 
 def test_a_name_without_a_label_is_shown_as_text(tmp_path):

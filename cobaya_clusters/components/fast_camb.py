@@ -79,7 +79,8 @@ class FastCAMB(BoltzmannBase):
     @classmethod
     def is_installed(cls, reload: bool = False, **options: Any) -> bool:
         """pip brings CAMB with this package, so `cobaya-install` must not compile another."""
-        return CAMB.is_installed(reload, **options | {"path": "global"})
+        # Nor is there a new one to reload, which would leave `camb` without its submodules.
+        return CAMB.is_installed(False, **options | {"path": "global"})
 
     def initialize(self) -> None:
         options.number("tolerance", self.tolerance, above=0, at_most=0.1)

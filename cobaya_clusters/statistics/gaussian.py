@@ -37,7 +37,7 @@ def _chi2(factor: Array, rows: Array) -> float:
     if factor.ndim == 1:
         return float(np.vdot(rows, rows / factor))
     white = lapack.dtrtrs(factor, rows.T, True)[0].ravel("K")
-    return float(white.dot(white))
+    return float(np.vdot(white, white))  # unlike `dot`, it overflows to inf in silence
 
 
 def _ln_determinant(factor: Array) -> float:

@@ -1,6 +1,7 @@
 """The real Planck likelihoods through FastCAMB, and the examples' samplers."""
 
 import re
+import sys
 from itertools import islice
 
 import cobaya
@@ -67,6 +68,7 @@ def test_a_dark_energy_gaussian_has_the_real_chi2_at_new_points(packages, model)
 def test_cobaya_install_has_no_camb_to_compile(tmp_path):
     info = load_input(EXAMPLES / "maxbcg_planck_prior.yaml")
     install(info, path=str(tmp_path), test=True, no_set_global=True)  # raises if any is missing
+    assert sys.modules["camb"].bbn  # a reloaded module would have lost it
     assert not list(tmp_path.rglob("*CAMB*"))
 
 

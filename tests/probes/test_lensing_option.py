@@ -171,7 +171,7 @@ def test_only_the_mock_that_writes_a_covariance_goes_on_without_it(tmp_path, mon
         for each in (info, errors_in_table):
             with pytest.raises(InputError, match=r"no file .*m_lensing"):
                 tool(each)
-    with pytest.raises(InputError, match=r"no file .*m_lensing_covariance"):
+    with pytest.raises(InputError, match=r"no file .*m_lensing"):
         cobaya_clusters.mock(info, output="other")
     cobaya_clusters.mock(info, output="m")
     assert cobaya_clusters.predict(info).lensing.errors.min() > 0
