@@ -15,6 +15,7 @@ from .options import number
 
 BURN_IN = 0.3
 SUMMARY = ".fit.json"  # the ending of FastSampler's evidence, best fit and tests
+_ROUGHLY_CONVERGED = 0.1  # Gelman and Rubin's R-1
 _ENDING = re.compile(
     r"\.(updated\.yaml|input\.yaml|\d+\.txt|checkpoint|progress|covmat|fit\.json)$"
 )
@@ -82,6 +83,21 @@ def described(samples: Any) -> Any:
     return samples
 
 
+def _warn_if_unconverged(prefix: str) -> None:
+    from cobaya.yaml import yaml_load_file
+
+    if not Path(file := f"{prefix}.checkpoint").is_file():
+        return
+    state = (yaml_load_file(file) or {}).get("sampler", {}).get("mcmc")
+    if state and not (spread := state.get("Rminus1_last") or np.inf) < _ROUGHLY_CONVERGED:
+        logging.getLogger("chain").warning(
+            "%s has not converged (R-1 = %.2g), so its constraints are not reliable. "
+            "Go on with `cobaya-run --resume`, or use `cobaya-clusters fit`.",
+            prefix,
+            spread,
+        )
+
+
 @quiet_getdist()
 def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
     """The getdist samples of a run; samples pass through.
@@ -107,6 +123,7 @@ def load_chain(source: Any, burn_in: float = BURN_IN) -> Any:
         ) from None
     if samples.numrows < 30:
         raise InputError(f"The chain {prefix} has only {samples.numrows} samples. Run it longer.")
+    _warn_if_unconverged(prefix)
     if samples.properties and samples.properties.hasKey("temperature"):
         samples.cool()
     return described(samples)

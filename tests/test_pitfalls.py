@@ -221,6 +221,15 @@ def test_a_new_request_inside_post_changes_no_sample(tmp_path):
     assert len(list(tmp_path.glob("cache/*/*/fit_*"))) == 1  # `post` has no posterior to train on
 
 
+@pytest.mark.parametrize(("samples", "warned"), [(50, True), (np.inf, False)])
+def test_a_chain_that_has_not_converged_says_so(tmp_path, caplog, samples, warned):
+    params = {"x": {"prior": {"min": 0, "max": 1}, "proposal": 0.3 if samples > 50 else 1e-3}}
+    run = {"sampler": {"mcmc": {"max_samples": samples, "seed": 1}}, "output": str(tmp_path / "c")}
+    cobaya.run({"likelihood": {"one": None}, "params": params, "debug": 30} | run)
+    load_chain(tmp_path / "c")
+    assert ("has not converged" in caplog.text) == warned
+
+
 def test_a_name_without_a_label_is_shown_as_text(tmp_path):
     params = {"north_N_total": {"prior": {"min": 0, "max": 1}, "proposal": 0.3}}
     run = {"sampler": {"mcmc": {"max_samples": 100, "seed": 1}}, "output": str(tmp_path / "c")}
