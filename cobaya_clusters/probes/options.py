@@ -32,6 +32,7 @@ def make_probes(options: Mapping[str, Any]) -> dict[str, Measurement]:
             "`selection_bias` acts on `lensing` and `clustering`, and there is neither. For "
             "`mean_masses`, use their `calibration`."
         )
+    none_built_in: dict[str, type[Any]] = {}
     own = options["probes"] or {}
     if not isinstance(own, Mapping):
         raise InputError("`probes` must map a name to each of your own, as {sigma_v: my.Probe}.")
@@ -39,7 +40,7 @@ def make_probes(options: Mapping[str, Any]) -> dict[str, Measurement]:
         if not re.fullmatch(r"[A-Za-z]\w*", str(name), re.ASCII):
             raise InputError(f"`probes`: name '{name}' with letters, digits and underscores only.")
         if not is_off(value):
-            cls, settings = find_model(f"probes: {name}", value, dict[str, type]())
+            cls, settings = find_model(f"probes: {name}", value, none_built_in)
             if not issubclass(cls, Measurement):
                 raise InputError(f"`probes: {name}` must derive from cobaya_clusters.Probe.")
             chosen.append((name, cls, settings))
