@@ -89,12 +89,14 @@ def ready_model(info: Info, *, draw: bool = True) -> Model:
 
 
 def loglike_step(model: Model, moved: str) -> Step:
-    """A whole `model.loglike` with a new value of one parameter."""
+    """A whole `model.loglike` with a new value of one parameter, where a chain would be."""
     point = reference_point(model)
+    if FAST_CAMB in model.theory and (peak := model.theory[FAST_CAMB].peak):
+        point = {name: peak[name] for name in point}
     column, values = list(point).index(moved), np.array(list(point.values()))
 
     def step(number: int) -> float:
-        values[column] = point[moved] * (1 + nudge(number))
+        values[column] = point[moved] * (1 + nudge(number) / 100)
         return model.loglike(values, return_derived=False)
 
     if not np.isfinite(step(0)):

@@ -28,7 +28,7 @@ TINY = 1e-200
 
 _SMOOTH_PANEL = 0.6  # the widest, in ln(1 + z)
 _SMOOTH_SPACING = 0.12  # between nodes, in ln(1 + z)
-_FINER_FOR_BLENDS, _FINER_IF_ROUGH = 1.3, 3.5
+_FINER_FOR_BLENDS, _FINER_IF_ROUGH = 1.3, 4.5
 _KINKED_PANEL = 0.05  # in z
 _STEP_WIDTH = 0.045  # in z
 _KINKED_DENSITY = 350.0  # quadrature nodes per unit redshift
@@ -152,7 +152,7 @@ def redshift_grid(
         count = 5 + math.ceil(max(radians / 4, accuracy * density * (end - start)))
         panels.append(gauss_nodes(start, end, count))
     z, weights = np.hstack(panels)
-    finer = 1 if knots or not blends else _FINER_IF_ROUGH if rough else _FINER_FOR_BLENDS
+    finer = 1 if knots else _FINER_IF_ROUGH if rough else _FINER_FOR_BLENDS if blends else 1
     nodes, interpolation = _nodes(low, high, knots, z, accuracy * finer)
     return RedshiftGrid(survey, nodes, z, weights, interpolation, not knots, blends, max_k)
 

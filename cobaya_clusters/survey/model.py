@@ -165,7 +165,8 @@ class ClusterModel(Observation):
         grid, cells, cosmology = self.grid(values), self._cells, halos.cosmology
         edges = self._edges
         needed = self.selection.mass_range(values, edges, grid.nodes)
-        if needed.rough:
+        # Against the mean density, other overdensities evolve, across the rows of Tinker's tables.
+        if needed.rough or halos.definition.kind != "m":
             grid = self._grid_at(values, grid.blends, rough=True)
         steps, masses = mass_lattice(needed, self.accuracy)
         table = halo_table(cosmology, halos.fits, grid, steps)

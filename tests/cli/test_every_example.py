@@ -20,7 +20,12 @@ SLOW = {
     "bias": ["bias", "in.yaml", "in.yaml", "--linear"],
 }
 #: The commands that do not apply to an example, with words of their messages.
-REFUSED = {}
+REFUSED = {
+    (("noiseless",), ("follow_up", "spt_sz")): "has no catalogue",
+    (("blind",), ("follow_up", "spt_sz")): "only binned data",
+    (("blind",), ("lsst_forecast", "projection_forecast")): "nothing to blind",
+    (("fisher", "modes", "bias"), ("spt_sz",)): "cannot include `candidates`",
+}
 
 
 def run(arguments, name, request, tmp_path, monkeypatch, capsys):

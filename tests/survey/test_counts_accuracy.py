@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy import stats
 from scipy.integrate import simpson
 
 from cobaya_clusters.errors import UnphysicalError
+from cobaya_clusters.halos.abundance import HaloFits
 from cobaya_clusters.statistics.compound import PoissonCounts
 from cobaya_clusters.statistics.gaussian import Gaussian
 from cobaya_clusters.survey.sample_variance import background_modes, mode_response
@@ -214,6 +216,18 @@ def random_case(rng, wildness):
     values["photoz_mean"] = around(photoz == "ratio", 0.02)
     values["photoz_sigma"] = math.exp(around(math.log(0.01), 1.7))
     return cluster_model(z_edges, edges, 10 ** rng.uniform(1, 4.6), **options), values
+
+
+@pytest.mark.parametrize("definition", ["200c", "500c", "vir"])
+def test_thin_bins_hold_where_the_overdensity_crosses_tinkers_rows(planck_halos, definition):
+    halos = replace(planck_halos, fits=HaloFits.of("tinker08", "tinker10", definition))
+    z_edges, edges = np.linspace(0.1, 2, 21), [20, 40, 80, 160]
+    got = cluster_model(z_edges, edges, selection="lognormal").sums(halos, VALUES).counts
+    for row, (low, high) in zip(got, pairwise(z_edges), strict=True):
+        z = np.linspace(low, high, 15)
+        probability = lognormal_probability(VALUES, edges, z, LN_MASS)
+        want = plain_counts(halos, 1500, z, np.ones((1, len(z))), probability)[0]
+        np.testing.assert_allclose(row, want, rtol=1e-3, atol=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(8))

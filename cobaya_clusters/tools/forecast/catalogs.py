@@ -24,8 +24,8 @@ def _each(name: str, catalog: Catalog, expected: Expectation) -> Array:
     probe = expected.analysis.catalog_probes[name]
     if not hasattr(probe, "each"):
         raise InputError(
-            f"A forecast cannot include `{name}`. Give it a method `each`, like `logp` but with a "
-            "value for each cluster, or `fit` a mock."
+            f"A forecast cannot include `{name}`, so `fit` a mock. A probe of your own can have a "
+            "method `each`, like `logp` but with a value for each cluster."
         )
     return probe.each(catalog, expected.sums, expected.values)
 
