@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 
-from cobaya_clusters.data.catalog import read_catalog, write_catalog
+from cobaya_clusters.data.catalog import read_catalog
+from cobaya_clusters.data.tables import write_table
 
 BINNINGS = {
     "3 x 4": (np.linspace(0.2, 0.65, 4), (20, 30, 45, 60, np.inf)),
@@ -55,7 +56,8 @@ def main() -> None:
     ids = np.arange(arguments.rows, dtype=np.int32)
     with tempfile.TemporaryDirectory() as folder:
         for suffix in arguments.formats:
-            compare(write_catalog(Path(folder, f"catalog.{suffix}"), z, richness, mem_match_id=ids))
+            columns = {"z": z, "richness": richness, "mem_match_id": ids}
+            compare(write_table(Path(folder, f"catalog.{suffix}"), columns))
 
 
 if __name__ == "__main__":

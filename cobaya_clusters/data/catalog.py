@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ..aliases import Array
 from ..options import build
 from .screening import beyond_chance, false_richnesses, placeholders, twins
-from .tables import DataTable, FilePath, TableFile, read_table, write_table
+from .tables import DataTable, FilePath, TableFile, read_table
 from .text_table import TextColumns
 
 #: The names that redMaPPer, maxBCG and this package's mocks use.
@@ -280,10 +279,3 @@ def cell_numbers(table: DataTable, index: int, cells: int) -> Array:
         f"is not a cell's number. With `sky_cells: {cells}` they run from 0 to {cells - 1}.",
     )
     return cell.astype(np.int64)
-
-
-def write_catalog(
-    path: FilePath, z: Array, richness: Array, *, force: bool = False, **others: Array
-) -> Path:
-    """Write a catalogue that `read_catalog` takes back. `others` are further columns, as `cell`."""
-    return write_table(path, {"z": z, "richness": richness, **others}, force=force)

@@ -9,9 +9,9 @@ from data_cases import read_counts, write_binned
 
 from cobaya_clusters import InputError
 from cobaya_clusters.data import table_formats, tables, text_table
-from cobaya_clusters.data.catalog import Catalog, read_catalog, write_catalog
+from cobaya_clusters.data.catalog import Catalog, read_catalog
 from cobaya_clusters.data.covariance import read_covariance
-from cobaya_clusters.data.tables import read_table
+from cobaya_clusters.data.tables import read_table, write_table
 
 Z_EDGES, RICHNESS_EDGES = (0.2, 0.35, 0.5), (20.0, 30.0, np.inf)
 CSV = "name,z,lambda\nA1,0.25,21.5\nB2,0.35,30\nC3,0.49,120.25\nD4,0.5,25\nE5,0.3,19.9\n"
@@ -151,7 +151,9 @@ def test_written_files_read_back_exactly(tmp_path, suffix, cells):
         write_binned(file, Z_EDGES, RICHNESS_EDGES, values)
     for size in (0, 1, 50):
         z, richness = rng.random((2, size))
-        file = write_catalog(file, z, richness, cell=np.arange(size) % 3, force=True)
+        file = write_table(
+            file, {"z": z, "richness": richness, "cell": np.arange(size) % 3}, force=True
+        )
         catalog = read_catalog(file, cells)
         np.testing.assert_array_equal([catalog.z, catalog.richness], [z, richness])
 

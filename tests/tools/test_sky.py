@@ -12,9 +12,9 @@ from scipy.special import legendre_p_all
 
 from cobaya_clusters import InputError, measure, mock, predict
 from cobaya_clusters.cli import main
-from cobaya_clusters.data.catalog import write_catalog
 from cobaya_clusters.data.mask import read_mask
 from cobaya_clusters.data.pixels import Mask, unit_vectors
+from cobaya_clusters.data.tables import write_table
 from cobaya_clusters.tools.inputs import expect, prepare
 from cobaya_clusters.tools.mocks.sky import SkyDrawer, cluster_spectra
 from cobaya_clusters.tools.mocks.survey import SurveyDrawer
@@ -172,7 +172,9 @@ def test_a_mask_with_holes_and_depths_makes_no_clustering(tmp_path):
     row = pixel.clip(max=1023)
     seen = (pixel < 1024) & (rng.random(len(ra)) < 0.15 * fraction[row]) & (z < z_max[row])
     richness = rng.uniform(20, 40, seen.sum())
-    write_catalog(tmp_path / "c.fits", z[seen], richness, ra=ra[seen], dec=dec[seen])
+    write_table(
+        tmp_path / "c.fits", {"z": z[seen], "richness": richness, "ra": ra[seen], "dec": dec[seen]}
+    )
     found = measure(survey(), catalog=tmp_path / "c.fits", mask=tmp_path / "m.fits", patches=0)
     assert np.abs(found.values).max() < 0.035
 
@@ -181,7 +183,7 @@ def test_what_cannot_be_measured_says_why(sky, tmp_path):
     drawn, folder = sky
     for area in 4000, 6000:
         Mask.cap(area).write(tmp_path / f"{area}.fits")
-    write_catalog(tmp_path / "c.csv", drawn.catalog["z"], drawn.catalog["richness"])
+    write_table(tmp_path / "c.csv", {name: drawn.catalog[name] for name in ("z", "richness")})
     half = {key: drawn.catalog[key][drawn.catalog["ra"] < 180] for key in ("ra", "dec")}
     for settings, message in (
         ({"mask": tmp_path / "4000.fits"}, "clusters lie outside the mask"),
@@ -224,9 +226,8 @@ def test_100_skies_have_the_predicted_mean_and_errors(tmp_path):
     skies = []
     for seed in range(100):
         z, richness = map(drawer.draw(rng).catalog.get, ("z", "richness"))
-        write_catalog(
-            files["catalog"], z, richness, force=True, **shells.positions(z, richness, rng)
-        )
+        columns = {"z": z, "richness": richness, **shells.positions(z, richness, rng)}
+        write_table(files["catalog"], columns, force=True)
         skies.append(measure(info, **files, patches=0, seed=seed).values)
     mean, errors = expected.means["clustering"], expected.errors
     covariance = errors.marginal.marginal(errors.rows["clustering"]).covariance
