@@ -16,16 +16,6 @@ from .tables import DataTable, existing_file, names_a_file, read_table
 _ROUNDING = 1e-4
 
 
-def read_covariance(
-    source: Any, size: int | None = None, option: str = "covariance", *, definite: bool = True
-) -> Array:
-    """A checked matrix from a list of rows or a file (a table, .npy, or a FITS image).
-
-    A matrix that is to be added to another need only be semi-definite: `definite=False`.
-    """
-    return check_covariance(*read_matrix(source, option), size, definite=definite)
-
-
 def read_matrix(source: Any, option: str) -> tuple[Array, str]:
     """An unchecked matrix, and what messages should call it."""
     if not names_a_file(source):

@@ -10,10 +10,16 @@ from data_cases import read_counts, write_binned
 from cobaya_clusters import InputError
 from cobaya_clusters.data import table_formats, tables, text_table
 from cobaya_clusters.data.catalog import Catalog, read_catalog
-from cobaya_clusters.data.covariance import read_covariance
+from cobaya_clusters.data.covariance import check_covariance, read_matrix
 from cobaya_clusters.data.tables import read_table, write_table
 
 Z_EDGES, RICHNESS_EDGES = (0.2, 0.35, 0.5), (20.0, 30.0, np.inf)
+
+
+def read_covariance(source, size=None, **options):
+    return check_covariance(*read_matrix(source, "covariance"), size, **options)
+
+
 CSV = "name,z,lambda\nA1,0.25,21.5\nB2,0.35,30\nC3,0.49,120.25\nD4,0.5,25\nE5,0.3,19.9\n"
 CSV_COUNTS = [[1, 0], [0, 2]]
 BINS = "0.2 0.35 20 30 1290\n0.2 0.35 30 inf 541.5\n0.35 0.5 20 30 7\n0.35 0.5 30 inf 0\n"
