@@ -24,6 +24,7 @@ MAX_PARAMETERS = 60
 _GOOD = 0.7  # effective samples for each evaluation, at which learning stops
 _FEW_SLOW = 12
 _MOST_ROUNDS, _MOST_RESTARTS = 60, 3
+_MOST_HEAVY_ROUNDS = 10  # a run that goes on past these ends by luck, and without its tail
 # For further peaks, by default: each is this much more for a posterior that is cheap.
 _SEARCH_EVALUATIONS, _MOST_SEARCHES, _CHEAP = 2500, 20, 10
 _LEAST_MASS = 1e-3  # the share of the posterior at which a further peak matters
@@ -193,6 +194,7 @@ def sample(
     report(f"Found a peak in {run.search.evaluations} evaluations.")
     budget = max_evaluations or 30 * wanted + 130 * run.learner.least_size
     size, searched, restarts = run.learner.least_size, searches == 0, 0
+    heavy_rounds = 0
     for number in range(1, _MOST_ROUNDS + 1):
         run.draw(size)
         valid, last = run.rounds[run.first_valid :], run.rounds[-1]
@@ -216,6 +218,10 @@ def sample(
                 report(f"The samples miss {found} more peaks or ridges. Starting again with them.")
                 size = (1 + found) * run.learner.least_size
                 continue
+        heavy_rounds += pool.effective_size >= wanted and pool.has_heavy_tail
+        if heavy_rounds > _MOST_HEAVY_ROUNDS:
+            problems = ["the weights keep their heavy tail, which another seed may cure"]
+            break
         if not problems or run.spent >= budget:
             break
         # Rounds stay small while there is much to learn, and none is the bulk of the samples.
