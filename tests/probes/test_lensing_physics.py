@@ -237,7 +237,9 @@ def simulate(halos, model, values, settings, edges, assumed, size, seed):
     weight = mass**-2.0 * (source_grid[s] > z + 0.1)
     quantity = settings.get("quantity", "delta_sigma")
     if quantity != "delta_sigma":
-        shear /= 1 - amplitude * true_inverse * nfw_surface(x).reshape(area.shape)
+        # The two sides of the pole at kappa = 1 cancel, but give the mean an infinite variance.
+        divisor = 1 - amplitude * true_inverse * nfw_surface(x).reshape(area.shape)
+        shear /= np.where(abs(divisor) < 0.01, np.inf, divisor)
     if quantity == "reduced_shear":
         signal = shear
     else:
