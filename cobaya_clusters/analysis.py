@@ -14,7 +14,7 @@ from .errors import InputError
 from .halos.abundance import Halos
 from .options import number, unknown
 from .parts import cosmological_of, parameters_of
-from .probes.base import CatalogProbe, Measurement, Probe
+from .probes.base import CatalogProbe, Measurement, Probe, merged_needs
 from .probes.counts.observed import ObservedCounts
 from .probes.counts.probe import Counts
 from .probes.counts.reading import read_survey
@@ -138,11 +138,7 @@ class Analysis:
         lightest = _LIGHTEST_EXACT_MASS / self.clusters.accuracy**3
         request: dict[str, Any] = {"z": [self.clusters.z_max], "min_mass": lightest}
         request["cosmological"] = list(self.cosmological)
-        for each in self.measurements.values():
-            for key, value in each.needs.items():
-                known = request.get(key, value)
-                request[key] = (min if key == "min_mass" else max)(known, value)
-        return request
+        return merged_needs([request, *(each.needs for each in self.measurements.values())])
 
     def predict(self, halos: Halos, values: Values, *, bounded: bool = True) -> "Expectation":
         """What the model expects. Forecasts continue fractions past 0 and 1, not `bounded`."""

@@ -1,7 +1,7 @@
 """What a kind of measurement provides, so that fits, mocks, forecasts and plots work with it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -165,3 +165,12 @@ class CatalogProbe(Measurement, ABC):
         self, rows: Mapping[str, Array], sums: BinSums, values: Values, rng: np.random.Generator
     ) -> Mapping[str, Array]:
         """Its columns for a mock catalogue's `rows`: z, richness, true_z, true_mass and so on."""
+
+
+def merged_needs(requests: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """One request for halos that meets them all: the lightest mass, and the most of the rest."""
+    merged: dict[str, Any] = {}
+    for request in requests:
+        for key, value in request.items():
+            merged[key] = (min if key == "min_mass" else max)(merged.get(key, value), value)
+    return merged

@@ -15,7 +15,7 @@ from ...parts import Part, cosmological_of, parameters_of
 from ...survey.model import Observation
 from ...survey.model_options import model_parts
 from ...survey.sums import BinSums
-from ..base import CatalogProbe
+from ..base import CatalogProbe, merged_needs
 from .factors import LN_ROOT_2PI
 from .mocks import draw_follow_up
 from .observables import Observable, correlation_labels, read_observables
@@ -55,11 +55,7 @@ class FollowUp(CatalogProbe):
 
     @property
     def needs(self) -> Mapping[str, Any]:
-        needs: dict[str, Any] = {}
-        for each in self.observables:
-            for key, value in each.measurement.needs.items():
-                needs[key] = (min if key == "min_mass" else max)(needs.get(key, value), value)
-        return needs
+        return merged_needs(each.measurement.needs for each in self.observables)
 
     @property
     def columns(self) -> Sequence[str | int]:
