@@ -26,7 +26,7 @@ from scipy.integrate import simpson
 from scipy.interpolate import RectBivariateSpline
 from scipy.stats import norm
 from timing import milliseconds
-from workloads import COSMOLOGY, COUNTS, PIVOT_MASS, PIVOT_Z, loglike_step
+from workloads import COSMOLOGY, COUNTS, PIVOT_MASS, PIVOT_Z, cosmocnc_camb, loglike_step
 
 import cobaya_clusters
 from cobaya_clusters.aliases import Array, Values
@@ -206,23 +206,6 @@ def cosmocnc_step(provider: Any, case: str, catalog: Catalog, timed: int) -> tup
     return 1e3 * float(np.median(times)), np.log(rates)
 
 
-def cosmocnc_provider() -> Any:
-    z = np.linspace(*Z_RANGE, 50)
-    at = {"z": [0.0, *z, 1100.0]}
-    names = "Hubble angular_diameter_distance comoving_radial_distance sigma8_z Omega_b Omega_cdm"
-    model = cobaya.get_model(
-        {"theory": {"camb": {"path": "global"}}, "likelihood": {"one": None}, "debug": 40}
-        | {"params": COSMOLOGY | {"tau": 0.054}}
-    )
-    model.add_requirements(
-        dict.fromkeys([*names.split(), "Omega_nu_massive"], at)
-        | {"angular_diameter_distance_2": {"z_pairs": [(each, 1100.0) for each in z]}}
-        | {"Pk_grid": {**at, "k_max": 50.0, "nonlinear": False}}
-    )
-    model.logposterior({})
-    return model.provider
-
-
 def our_step(model: Model, rounds: int = 5) -> float:
     """The slower of the steps in the signal's amplitude and in its scatter."""
     steps = {name: loglike_step(model, name) for name in ("snr_A", "snr_sigma")}
@@ -232,7 +215,7 @@ def our_step(model: Model, rounds: int = 5) -> float:
 def main() -> None:
     clusters = cobaya_clusters.mock(our_model("3", 17_000), seed=1).data.catalog
     assert clusters is not None
-    provider = cosmocnc_provider()
+    provider = cosmocnc_camb(np.linspace(*Z_RANGE, 50)).provider
     for case in CASES:
         for size in 500, 15_000:
             catalog = clusters.take(np.arange(size))

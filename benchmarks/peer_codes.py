@@ -10,7 +10,6 @@ import itertools
 import math
 from typing import Any
 
-import cobaya
 import cosmocnc
 import crow
 import numpy as np
@@ -20,7 +19,7 @@ from cloelib.observables.halos.halo_abundance import TinkerHaloAbundance
 from cloelib.observables.halos.halo_model_properties import HaloModelProperties
 from scipy.special import ndtr
 from timing import Step, nudge
-from workloads import COSMOLOGY, PIVOT_MASS, PIVOT_Z, RELATION, Info
+from workloads import COSMOLOGY, PIVOT_MASS, PIVOT_Z, RELATION, Info, cosmocnc_camb
 
 from cobaya_clusters.aliases import Array
 
@@ -201,20 +200,9 @@ class scatter:
 
 
 def cosmocnc_steps(bins: Info) -> dict[str, Step]:
-    """On its default grids, with the requests that its own Cobaya likelihood makes."""
+    """On its default grids."""
     z = np.linspace(bins["z_edges"][0], bins["z_edges"][-1], 50)
-    at = {"z": [0.0, *z, 1100.0]}
-    names = "Hubble angular_diameter_distance comoving_radial_distance sigma8_z Omega_b Omega_cdm"
-    model = cobaya.get_model(
-        {"theory": {"camb": {"path": "global"}}, "likelihood": {"one": None}, "debug": 40}
-        | {"params": COSMOLOGY | {"tau": 0.054}}
-    )
-    model.add_requirements(
-        dict.fromkeys([*names.split(), "Omega_nu_massive"], at)
-        | {"angular_diameter_distance_2": {"z_pairs": [(each, 1100.0) for each in z]}}
-        | {"Pk_grid": {**at, "k_max": 50.0, "nonlinear": False}}
-    )
-    model.logposterior({})
+    model = cosmocnc_camb(z)
     edges = np.log(bins["richness_edges"])
     code = cosmocnc.cluster_number_counts(
         cosmocnc.cnc_params_default

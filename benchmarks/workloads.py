@@ -9,6 +9,7 @@ from cobaya.model import Model
 from timing import Step, nudge
 
 import cobaya_clusters
+from cobaya_clusters.aliases import Array
 from cobaya_clusters.tools.inputs import cluster_likelihood, reference_point
 
 Info = dict[str, Any]
@@ -102,3 +103,20 @@ def loglike_step(model: Model, moved: str) -> Step:
     if not np.isfinite(step(0)):
         raise RuntimeError("A rejected point is not worth timing.")
     return step
+
+
+def cosmocnc_camb(z: Array) -> Model:
+    """CAMB, with the requests that cosmocnc's own Cobaya likelihood makes."""
+    at = {"z": [0.0, *z, 1100.0]}
+    names = "Hubble angular_diameter_distance comoving_radial_distance sigma8_z Omega_b Omega_cdm"
+    model = cobaya.get_model(
+        {"theory": {"camb": {"path": "global"}}, "likelihood": {"one": None}, "debug": 40}
+        | {"params": COSMOLOGY | {"tau": 0.054}}
+    )
+    model.add_requirements(
+        dict.fromkeys([*names.split(), "Omega_nu_massive"], at)
+        | {"angular_diameter_distance_2": {"z_pairs": [(each, 1100.0) for each in z]}}
+        | {"Pk_grid": {**at, "k_max": 50.0, "nonlinear": False}}
+    )
+    model.logposterior({})
+    return model
